@@ -1,0 +1,1 @@
+"""The `Graph` pytree, its validation and its padding."""

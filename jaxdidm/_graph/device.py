@@ -1,0 +1,62 @@
+"""A graph inside a JAX computation: masked padding, and sums over neighbours."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+
+from jaxdidm._arrays import Array, working_dtype
+from jaxdidm._graph.checks import usable_weight
+from jaxdidm._graph.graph import Graph
+
+
+def masked(graph: Graph) -> Graph:
+    """The graph in JAX's precision, with zeros for whatever its padding held.
+
+    Selecting, not multiplying, keeps junk out of values and makes gradients there exactly 0.
+    """
+    dtype = working_dtype()
+    node_weights = jnp.asarray(graph.node_weights, dtype)
+    real = node_weights != 0
+    if graph._senders is None:
+        real_edge = real[:, None] & real[None, :]
+    else:
+        real_edge = jnp.append(real, False)[graph._senders] & real[graph._receivers]
+    return dataclasses.replace(
+        graph,
+        _features=jnp.where(real[:, None], jnp.asarray(graph.features, dtype), 0.0),
+        _node_weights=jnp.where(real, node_weights, 0.0),
+        _edge_weights=jnp.where(real_edge, jnp.asarray(graph._edge_weights, dtype), 0.0),
+    )
+
+
+def is_valid(graph: Graph) -> Array:
+    """Whether a `masked` graph's numbers would pass the checks on concrete input."""
+    return (
+        jnp.isfinite(graph.features).all()
+        & usable_weight(graph._edge_weights).all()
+        & usable_weight(graph.node_weights).all()
+        & (graph.node_weights > 0).any()
+    )
+
+
+def neighbour_sum(graph: Graph, values: Array) -> Array:
+    """`sum_y a[x, y] * values[y]` for `[n, d]` values, in time proportional to the stored edges."""
+    if graph._senders is None:
+        return jnp.matmul(graph._edge_weights, values, precision="highest")
+    terms = graph._edge_weights[:, None] * values[graph._receivers]
+    return jax.ops.segment_sum(terms, graph._senders, graph.num_nodes, indices_are_sorted=True)
+
+
+def neighbour_table(graph: Graph) -> tuple[Array, Array]:
+    """Neighbours and edge weights, one row a node. A dense graph's neighbours are None: all."""
+    if graph._senders is None:
+        return None, graph._edge_weights
+    senders = jnp.asarray(graph._senders)
+    slots = jnp.arange(len(senders)) - jnp.searchsorted(senders, senders).astype(int)
+    shape = graph.num_nodes, max(1, graph._max_degree or 0)
+
+    def table(entries: Array) -> Array:
+        return jnp.zeros(shape, entries.dtype).at[senders, slots].set(entries, mode="drop")
+
+    return table(graph._receivers), table(graph._edge_weights)

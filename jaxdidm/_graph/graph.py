@@ -1,0 +1,214 @@
+"""The graph type."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdidm._arrays import Array, is_traced, namespace, whole_number
+from jaxdidm._graph import checks
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Graph:
+    """An attributed graph, as a pytree. Build one with `from_dense` or `from_edges`.
+
+    Node weights are multiplicities: a node of weight 2 counts as two copies of itself, and a node
+    of weight 0 is padding, which no result depends on.
+    """
+
+    _features: Array
+    _node_weights: Array
+    # Dense: the adjacency matrix, and the other three are None. Sparse: one entry for each
+    # direction of an edge, sorted by sender; entries whose sender is `num_nodes` are padding.
+    _edge_weights: Array
+    _senders: Array = None
+    _receivers: Array = None
+    _max_degree: int | None = dataclasses.field(default=None, metadata={"static": True})
+
+    @classmethod
+    def from_dense(
+        cls, adjacency: Any, features: Any = None, *, node_weights: Any = None
+    ) -> "Graph":
+        """A graph that keeps every entry of its adjacency matrix. All arguments may be traced.
+
+        Args:
+            adjacency: `[n, n]` weights, not negative. Row x holds x's neighbours.
+            features: `[n, d]`, or `[n]` for one column. None means a constant feature.
+            node_weights: `[n]` multiplicities, not negative. None means all 1.
+
+        Example:
+            >>> import jaxdidm as jd
+            >>> jd.Graph.from_dense([[0, 1], [1, 0]], features=[0.0, 3.0])
+            Graph(2 nodes, 1 feature column, dense)
+        """
+        adjacency = checks.shaped_adjacency(adjacency)
+        return cls(
+            _features=checks.shaped_features(features, len(adjacency)),
+            _node_weights=checks.shaped_weights(node_weights, len(adjacency), "node_weights"),
+            _edge_weights=adjacency,
+        )._checked()
+
+    @classmethod
+    def from_edges(
+        cls,
+        edges: Any,
+        features: Any = None,
+        *,
+        num_nodes: int | None = None,
+        edge_weights: Any = None,
+        node_weights: Any = None,
+    ) -> "Graph":
+        """An undirected graph that stores only its edges. All but `edges` may be traced.
+
+        Args:
+            edges: `[E, 2]` node numbers from 0. An edge listed twice, or in both directions, is
+                one edge; two different weights for it are an error.
+            features: `[n, d]`, or `[n]` for one column. None means a constant feature.
+            num_nodes: by default the length of `features` or `node_weights`, and without those
+                one more than the largest node number.
+            edge_weights: `[E]` weights, not negative. None means all 1.
+            node_weights: `[n]` multiplicities, not negative. None means all 1.
+
+        Example:
+            >>> import jaxdidm as jd
+            >>> jd.Graph.from_edges([(0, 1), (1, 2)], num_nodes=4)
+            Graph(4 nodes, 1 feature column, largest degree 2)
+        """
+        edges = checks.shaped_edges(edges)
+        num_nodes = _count_nodes(edges, num_nodes, features, node_weights)
+        weights = checks.shaped_weights(edge_weights, len(edges), "edge_weights")
+        senders, receivers, weights = _both_directions(edges, weights, num_nodes)
+        return cls(
+            _features=checks.shaped_features(features, num_nodes),
+            _node_weights=checks.shaped_weights(node_weights, num_nodes, "node_weights"),
+            _edge_weights=weights,
+            _senders=senders,
+            _receivers=receivers,
+            _max_degree=int(np.bincount(senders, minlength=1).max()),
+        )._checked()
+
+    @property
+    def features(self) -> Array:
+        """`[n, d]` node features."""
+        return self._features
+
+    @property
+    def node_weights(self) -> Array:
+        """`[n]` multiplicities; 0 marks padding."""
+        return self._node_weights
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of nodes, padding included."""
+        return self._node_weights.shape[-1]
+
+    def to_dense(self) -> Array:
+        """The `[n, n]` adjacency matrix; for a stack, one for each graph."""
+        if self._senders is None:
+            return self._edge_weights
+        size, batch = self.num_nodes, self._senders.shape[:-1]
+        places = (
+            *np.indices(self._senders.shape, sparse=True)[:-1],
+            self._senders,
+            self._receivers,
+        )
+        shape = (*batch, size + 1, size)  # the extra row takes the padding entries
+        if namespace(self._edge_weights, self._senders) is jnp:
+            return jnp.zeros(shape).at[places].set(self._edge_weights)[..., :size, :]
+        adjacency = np.zeros(shape)
+        adjacency[places] = self._edge_weights
+        return adjacency[..., :size, :]
+
+    def replace(
+        self, *, features: Any = None, node_weights: Any = None, adjacency: Any = None
+    ) -> "Graph":
+        """A copy with the given parts replaced. A new `adjacency` makes it a dense graph."""
+        require_single(self)
+        if features is None:
+            features = self._features
+        if node_weights is None:
+            node_weights = self._node_weights
+        if adjacency is not None:
+            return Graph.from_dense(adjacency, features, node_weights=node_weights)
+        return dataclasses.replace(
+            self,
+            _features=checks.shaped_features(features, self.num_nodes),
+            _node_weights=checks.shaped_weights(node_weights, self.num_nodes, "node_weights"),
+        )._checked()
+
+    def _checked(self) -> "Graph":
+        checks.check_numbers(
+            self._features, self._node_weights, self._edge_weights, self._senders, self._receivers
+        )
+        return self
+
+    def __repr__(self) -> str:
+        if getattr(self._features, "ndim", 0) < 2:  # a tree of axes or shapes
+            return object.__repr__(self)
+        *batch, nodes, columns = self._features.shape
+        parts = [f"stack of {size}" for size in batch]
+        parts.append(f"{nodes} node{'s' * (nodes != 1)}")
+        parts.append(f"{columns} feature column{'s' * (columns != 1)}")
+        parts.append("dense" if self._senders is None else f"largest degree {self._max_degree}")
+        return f"Graph({', '.join(parts)})"
+
+
+def require_single(graph: Any) -> None:
+    """Refuse anything but one `Graph`."""
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"expected a jaxdidm.Graph, got {type(graph).__name__}; "
+            "build one with Graph.from_dense or Graph.from_edges"
+        )
+    if graph.node_weights.ndim != 1:
+        raise ValueError("expected one graph, got a stack of them; use jax.vmap or pairwise")
+
+
+def _count_nodes(edges: np.ndarray, num_nodes: int | None, *per_node: Any) -> int:
+    needed = int(edges.max(initial=-1)) + 1
+    if num_nodes is None:
+        lengths = [
+            len(values)
+            for values in per_node
+            if hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+        ]
+        num_nodes = lengths[0] if lengths else needed
+    if num_nodes == 0:
+        raise ValueError("a graph needs at least one node; without edges, give num_nodes")
+    num_nodes = whole_number(num_nodes, "num_nodes", 1)
+    if needed > num_nodes:
+        raise ValueError(
+            f"edge {edges.max(axis=1).argmax()} names node {needed - 1}, "
+            f"but the graph has {num_nodes} nodes, numbered from 0"
+        )
+    return num_nodes
+
+
+def _both_directions(
+    edges: np.ndarray, weights: Array, num_nodes: int
+) -> tuple[np.ndarray, np.ndarray, Array]:
+    """Each distinct edge once in each direction, sorted by sender."""
+    xp = namespace(weights)
+    listed = np.concatenate([edges, edges[:, ::-1]])
+    weights = xp.concatenate([weights, weights])
+    keys, first, entry = np.unique(
+        listed[:, 0] * num_nodes + listed[:, 1], return_index=True, return_inverse=True
+    )
+    kept = weights[first]
+    if is_traced(weights):
+        # The mean gives each listing the same gradient, so a descent step keeps them equal.
+        agreeing = jnp.where(weights == kept[entry], weights, jnp.nan)
+        kept = jax.ops.segment_sum(agreeing, entry, len(keys)) / np.bincount(entry).astype(float)
+    else:
+        clashes = (weights != kept[entry]) & ~(np.isnan(weights) & np.isnan(kept[entry]))
+        if clashes.any():
+            row = np.argmax(clashes)
+            raise ValueError(
+                f"edge ({listed[row, 0]}, {listed[row, 1]}) is listed with two weights, "
+                f"{kept[entry[row]]} and {weights[row]}"
+            )
+    return (keys // num_nodes).astype(np.int32), (keys % num_nodes).astype(np.int32), kept
