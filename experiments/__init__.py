@@ -1,0 +1,1 @@
+"""Benchmarks and experiments. Run one with `python -m experiments.NAME`."""

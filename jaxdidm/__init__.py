@@ -1,0 +1,42 @@
+"""How different two attributed graphs are, as a graph neural network sees them."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from jaxdidm._collections.matrix import DistanceMatrix
+from jaxdidm._collections.pairwise import pairwise
+from jaxdidm._distances.metrics.didm import DIDM
+from jaxdidm._distances.solution import Solution
+from jaxdidm._distances.solve import distance, solve
+from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.padding import stack
+from jaxdidm._transport.exact import Exact
+from jaxdidm._transport.sinkhorn import Sinkhorn
+
+if TYPE_CHECKING:
+    from jaxdidm import io, nn
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DIDM",
+    "DistanceMatrix",
+    "Exact",
+    "Graph",
+    "Sinkhorn",
+    "Solution",
+    "distance",
+    "io",
+    "nn",
+    "pairwise",
+    "solve",
+    "stack",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The topic packages load on first use, which keeps `import jaxdidm` light.
+    if name in ("io", "nn"):
+        return importlib.import_module(f"jaxdidm.{name}")
+    raise AttributeError(f"module 'jaxdidm' has no attribute {name!r}")

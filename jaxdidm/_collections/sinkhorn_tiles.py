@@ -1,0 +1,1 @@
+SinkhornTiles = None

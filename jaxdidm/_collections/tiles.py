@@ -1,0 +1,106 @@
+"""Cutting a distance matrix into tiles whose cost tables fit a memory budget."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from jaxdidm._distances.colours import Colouring
+from jaxdidm._distances.memory import format_size
+
+# Larger blocks would share more colours, but their tables leave the processor's cache.
+MOST_COLOURS = 2048
+# These two keep a tile to seconds, so that progress shows and threads finish together.
+_MOST_NEIGHBOURS = 16_384
+_MOST_GRAPHS = 512
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    """Some graphs of a collection, coloured together."""
+
+    indices: np.ndarray
+    colouring: Colouring
+
+
+@dataclasses.dataclass(frozen=True)
+class Tile:
+    rows: Block
+    columns: Block
+
+    @property
+    def entries(self) -> int:
+        """The size of its largest cost table."""
+        return self.rows.colouring.num_colours * self.columns.colouring.num_colours
+
+    @property
+    def num_pairs(self) -> int:
+        count = len(self.rows.indices)
+        if self.rows is self.columns:
+            return count * (count - 1) // 2
+        return count * len(self.columns.indices)
+
+
+def plan_tiles(
+    rows: Colouring, columns: Colouring | None, budget: int, bytes_per_entry: int, at_once: int
+) -> list[Tile]:
+    """Tiles that cover the matrix, or its upper triangle if `columns` is None.
+
+    Each fits the budget. Unless single graphs are too large for that, `at_once` of them do.
+    """
+    entries = budget // bytes_per_entry
+    side = min(MOST_COLOURS, math.isqrt(entries // at_once))
+
+    def blocks_against(colouring: Colouring, other: Colouring) -> list[Block]:
+        # A graph is never split, so the other side's largest one limits this side's blocks.
+        return _blocks(colouring, min(side, entries // _largest_graph(other)))
+
+    if columns is None:
+        blocks = blocks_against(rows, rows)
+        tiles = [Tile(a, b) for start, a in enumerate(blocks) for b in blocks[start:]]
+    else:
+        column_blocks = blocks_against(columns, rows)
+        tiles = [Tile(a, b) for a in blocks_against(rows, columns) for b in column_blocks]
+    tiles = [tile for tile in tiles if tile.num_pairs]
+    largest = max(tiles, key=lambda tile: tile.entries, default=None)
+    if largest is not None and largest.entries > entries:
+        raise ValueError(
+            f"graphs {largest.rows.indices[-1]} and {largest.columns.indices[-1]} need "
+            f"{format_size(largest.entries * bytes_per_entry)} together, over the memory budget "
+            f"of {format_size(budget)}; raise the budget"
+        )
+    return tiles
+
+
+def _largest_graph(colouring: Colouring) -> int:
+    """The most colours in one graph; nodes without mass in the last step have colours too."""
+    nodes = colouring.nodes
+    owners = np.repeat(np.arange(nodes.size), nodes.widths)
+    distinct = np.unique(owners * colouring.num_colours + nodes.points) // colouring.num_colours
+    return int(np.bincount(distinct).max()) + colouring.has_blank
+
+
+def _blocks(colouring: Colouring, most_colours: int) -> list[Block]:
+    nodes = colouring.nodes
+    widths = np.zeros(colouring.num_colours, np.int64)
+    if colouring.neighbourhoods:
+        widths = colouring.neighbourhoods[-1].widths
+    last_block = np.full(colouring.num_colours, -1)
+    members: list[list[int]] = [[]]
+    colours, neighbours = int(colouring.has_blank), 0
+    # Masses depend on a graph's size, so graphs of one size share the most colours.
+    for graph in np.argsort(nodes.widths, kind="stable"):
+        own = np.unique(nodes.points[nodes.offsets[graph] : nodes.offsets[graph + 1]])
+        new = own[last_block[own] != len(members)]
+        if members[-1] and (
+            colours + len(new) > most_colours
+            or neighbours + widths[new].sum() > _MOST_NEIGHBOURS
+            or len(members[-1]) == _MOST_GRAPHS
+        ):
+            members.append([])
+            colours, neighbours, new = int(colouring.has_blank), 0, own
+        members[-1].append(graph)
+        last_block[new] = len(members)
+        colours += len(new)
+        neighbours += widths[new].sum()
+    return [Block(indices, colouring.take(indices)) for indices in map(np.array, members)]

@@ -1,0 +1,98 @@
+"""The DIDM mover's distance."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from jaxdidm._arrays import Array, divide_or_zero, namespace
+from jaxdidm._distances.metrics.base import Metric, Weighting, at_surplus_price
+from jaxdidm._settings import checked_number, checked_numbers
+from jaxdidm._transport.problem import Ground
+
+
+@dataclasses.dataclass(frozen=True)
+class DIDM(Metric):
+    """The DIDM mover's distance: `C_l = C_(l-1) + OT(neighbourhoods)`, then OT between the nodes.
+
+    Args:
+        depth: rounds of neighbourhood transport; the distance never falls as it grows.
+        normalize: what a neighbourhood's mass is divided by. `"nodes"`: the graph's size, as in the
+            paper. `"degree"`: its own total (mean aggregation). A number above 0: that number
+            (1 is sum aggregation).
+        truncate: cap the ground cost of the neighbourhood problems at 2, which restores the
+            triangle inequality.
+        cost: a JAX function of two feature vectors that returns a number, not negative. It may
+            close over traced parameters or be a pytree of them. None is the Euclidean distance.
+        level_weights: a factor on each level's term: `depth + 1` numbers, of which the first
+            weighs the feature cost, or `depth` numbers to leave that one at 1.
+
+    Example:
+        >>> import jaxdidm as jd
+        >>> g = jd.Graph.from_edges([(0, 1)], features=[0, 0])
+        >>> h = jd.Graph.from_edges([(0, 1)], features=[10, 10])
+        >>> float(jd.distance(g, h, metric=jd.DIDM(depth=1), solver=jd.Exact()))
+        15.0
+        >>> float(jd.distance(g, h, metric=jd.DIDM(depth=1, truncate=True), solver=jd.Exact()))
+        11.0
+
+    Reference:
+        Rauchwerger, Jegelka and Levie, *Generalization, Expressivity, and Universality of Graph
+        Neural Networks on Attributed Graphs*, Definitions 1 and 5 and Appendix E.
+    """
+
+    depth: int = 2
+    normalize: str | float = "nodes"
+    truncate: bool = False
+    _: dataclasses.KW_ONLY
+    cost: Callable[[Array, Array], Array] | None = None
+    level_weights: Sequence[float] | None = None
+
+    _static: ClassVar = ("depth", "truncate")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.normalize, str):
+            self._set("normalize", checked_number(self.normalize, "normalize", positive=True))
+        elif self.normalize not in ("nodes", "degree"):
+            raise ValueError(
+                f'normalize must be "nodes", "degree" or a number above 0; got {self.normalize!r}'
+            )
+        if self.truncate not in (True, False):
+            raise ValueError(f"truncate must be True or False; got {self.truncate!r}")
+        if self.cost is not None and not callable(self.cost):
+            raise ValueError(f"cost must be a function of two feature vectors; got {self.cost!r}")
+        if self.level_weights is not None:
+            weights = checked_numbers(self.level_weights, "level_weights")
+            if len(weights) not in (self.depth, self.depth + 1):
+                raise ValueError(
+                    f"level_weights needs {self.depth + 1} numbers at depth {self.depth}, or "
+                    f"{self.depth} without the features' weight; got {len(weights)}"
+                )
+            self._set("level_weights", weights)
+
+    def _weigh(self, node_weights: Array, degrees: Array) -> Weighting:
+        weighting = super()._weigh(node_weights, degrees)
+        if not isinstance(self.normalize, str):
+            ones = namespace(degrees).ones_like(degrees)
+            return weighting._replace(scale=ones / self.normalize)
+        if self.normalize == "degree":
+            return weighting._replace(scale=divide_or_zero(1.0, degrees))
+        return weighting
+
+    def _feature_cost(self) -> Callable[[Array, Array], Array] | None:
+        return self.cost
+
+    def _without_feature_cost(self) -> "DIDM":
+        return dataclasses.replace(self, cost=None)
+
+    def _is_valid(self) -> Array:
+        return super()._is_valid() & (isinstance(self.normalize, str) or self.normalize > 0)
+
+    def _ground(self, cost: Array) -> Ground:
+        # Dropping a unit of mass and making it again costs 2.
+        return at_surplus_price(namespace(cost).minimum(cost, 2.0) if self.truncate else cost, 1.0)
+
+    def _weight(self, level: int) -> Array:
+        if self.level_weights is None:
+            return 1.0
+        return (1.0, *self.level_weights)[level - self.depth - 1]

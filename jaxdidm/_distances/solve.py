@@ -1,0 +1,200 @@
+"""`distance` and `solve`: one pair of graphs."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdidm._arrays import Array, is_traced, round_up, working_dtype
+from jaxdidm._distances import feature_cost, memory
+from jaxdidm._distances.colours import colour, prepared
+from jaxdidm._distances.envelope import differentiable_outcome
+from jaxdidm._distances.host import ExactColours
+from jaxdidm._distances.metrics.base import Metric
+from jaxdidm._distances.metrics.didm import DIDM
+from jaxdidm._distances.sides import features_and_side
+from jaxdidm._distances.solution import Solution
+from jaxdidm._distances.traced import Pair, Solver
+from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.padding import pad_dense, pad_sparse, require_same_columns
+from jaxdidm._transport.exact import Exact
+from jaxdidm._transport.kernel_layout import suits_shared_kernel
+from jaxdidm._transport.sinkhorn import Sinkhorn
+
+DEFAULT_METRIC = DIDM()
+
+
+def distance(
+    g: Graph, h: Graph, *, metric: Metric = DEFAULT_METRIC, solver: Solver | None = None
+) -> jax.Array:
+    """The distance between two graphs, as a scalar. It works under jit, vmap and grad.
+
+    Args:
+        g, h: the graphs.
+        metric: which distance.
+        solver: None means `Exact()` on a CPU, and `Sinkhorn()` on a GPU or TPU.
+
+    Example:
+        >>> import jaxdidm as jd
+        >>> path = jd.Graph.from_edges([(0, 1), (1, 2)])
+        >>> triangle = jd.Graph.from_edges([(0, 1), (1, 2), (2, 0)])
+        >>> round(float(jd.distance(path, triangle)), 2)
+        0.52
+    """
+    return _solve(g, h, metric, solver, details=False).value
+
+
+def solve(
+    g: Graph, h: Graph, *, metric: Metric = DEFAULT_METRIC, solver: Solver | None = None
+) -> Solution:
+    """`distance`, with its bounds, its coupling and the distances between nodes.
+
+    Example:
+        >>> import jaxdidm as jd
+        >>> path = jd.Graph.from_edges([(0, 1), (1, 2)])
+        >>> triangle = jd.Graph.from_edges([(0, 1), (1, 2), (2, 0)])
+        >>> solution = jd.solve(path, triangle, solver=jd.Sinkhorn(rtol=1e-2))
+        >>> bool(solution.lower <= 14 / 27 <= solution.upper), bool(solution.converged)
+        (True, True)
+    """
+    return _solve(g, h, metric, solver, details=True)
+
+
+def chosen_solver(metric: Metric, solver: Solver | None) -> Solver:
+    """The solver to use, once both arguments are checked."""
+    if not isinstance(metric, Metric):
+        raise TypeError(f"metric must be a metric such as jaxdidm.DIDM(); got {metric!r}")
+    if solver is None:
+        return Exact() if metric._prokhorov or jax.default_backend() == "cpu" else Sinkhorn()
+    if not isinstance(solver, Exact | Sinkhorn):
+        raise TypeError(f"solver must be jaxdidm.Exact() or jaxdidm.Sinkhorn(); got {solver!r}")
+    if metric._prokhorov and isinstance(solver, Sinkhorn):
+        raise ValueError("Prokhorov has no Sinkhorn form; use solver=Exact()")
+    return solver
+
+
+def solver_name(solver: Solver) -> str:
+    return "exact" if isinstance(solver, Exact) else "sinkhorn"
+
+
+def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details: bool) -> Solution:
+    solver = chosen_solver(metric, solver)
+    require_single(g)
+    require_single(h)
+    if metric._reads_features:
+        require_same_columns(g, h, "the first graph", "the second")
+    # A user's cost may close over tracers, which only calling it would reveal.
+    if is_traced(g, h, metric, solver) or metric._feature_cost() is not None:
+        for graph, name in ((g, "the first graph"), (h, "the second graph")):
+            if not is_traced(graph):
+                prepared(graph, metric, name)
+        return _solve_traced(g, h, metric, solver, details)
+
+    metric, solver = metric._validated(), solver._validated()
+    bare_g, bare_h = prepared(g, metric, "the first graph"), prepared(h, metric, "the second graph")
+    if isinstance(solver, Exact):
+        solution = _solve_on_host(bare_g, bare_h, metric, solver, details)
+    else:
+        solution = solve_padded(bare_g, bare_h, metric, solver, details)
+    if details:
+        places = np.ix_(np.asarray(g.node_weights) > 0, np.asarray(h.node_weights) > 0)
+
+        def on_given_nodes(matrix: Array) -> np.ndarray:
+            full = np.zeros((g.num_nodes, h.num_nodes), matrix.dtype)
+            full[places] = matrix[: bare_g.num_nodes, : bare_h.num_nodes]
+            return full
+
+        solution = dataclasses.replace(
+            solution,
+            _coupling=on_given_nodes(solution._coupling),
+            _node_distances=on_given_nodes(solution._node_distances),
+        )
+    return jax.tree.map(jnp.asarray, solution)
+
+
+def _solve_on_host(g: Graph, h: Graph, metric: Metric, solver: Exact, details: bool) -> Solution:
+    rows, columns = colour([g], metric), colour([h], metric)
+    entries = g.num_nodes * h.num_nodes if details else rows.num_colours * columns.num_colours
+    memory.require_host(memory.EXACT_BYTES * entries, f"a pair of {_sizes(g, h)}")
+    transport = ExactColours(metric, rows, columns, solver._workers())
+    values, cost = transport.run()
+    if values[0, 0] > np.finfo(working_dtype()).max:
+        raise ValueError(f"the distance, {values[0, 0]:g}, overflows {working_dtype()}")
+    value = np.asarray(values[0, 0], working_dtype())
+    return Solution(
+        value=value,
+        lower=value,
+        upper=value,
+        converged=np.True_,
+        solver="exact",
+        _coupling=transport.coupling(cost, values[0, 0]) if details else None,
+        _node_distances=cost[np.ix_(rows.nodes.points, columns.nodes.points)] if details else None,
+    )
+
+
+def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: bool) -> Solution:
+    """Sinkhorn on `prepared` graphs, padded to one of a few shapes, with NumPy results."""
+    sizes = round_up(g.num_nodes), round_up(h.num_nodes)
+    if max(sizes) <= 2 * min(sizes):
+        sizes = max(sizes), max(sizes)
+    degree = 4
+    while degree < max(g._max_degree or 0, h._max_degree or 0):
+        degree *= 2
+    if suits_shared_kernel(*sizes, min(degree, sizes[0]), min(degree, sizes[1])):
+        g, h = pad_dense(g, sizes[0]), pad_dense(h, sizes[1])
+    else:
+        g, h = (pad_sparse(x, n, n * degree, degree) for x, n in zip((g, h), sizes, strict=True))
+    with jax.ensure_compile_time_eval():
+        solution = jax.device_get(_solve_traced(g, h, metric, solver, details))
+    if np.isnan(solution.value):
+        raise ValueError(
+            f"the costs overflow {working_dtype()}; scale the features down, or use Exact()"
+        )
+    return solution
+
+
+def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool) -> Solution:
+    if jax.default_backend() == "cpu":
+        memory.require_host(
+            memory.EXACT_BYTES * g.num_nodes * h.num_nodes, f"a pair of {_sizes(g, h)}"
+        )
+    function, cost = metric._feature_cost(), None
+    if function is not None:
+        # Outside the jit below, since the function need not be hashable or hold only arrays.
+        metric = metric._without_feature_cost()
+        features = features_and_side(g, metric)[0], features_and_side(h, metric)[0]
+        cost = feature_cost.checked(feature_cost.on_device(function, *features), *features)
+    return _compiled(g, h, metric, solver, cost, details)
+
+
+@functools.partial(jax.jit, static_argnames="details")
+def _compiled(
+    g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, details: bool
+) -> Solution:
+    def as_float(number: Any) -> Array:
+        return jnp.asarray(number, working_dtype())
+
+    metric, solver = jax.tree.map(as_float, (metric, solver))
+    (row_features, rows), (column_features, columns) = (
+        features_and_side(graph, metric) for graph in (g, h)
+    )
+    if cost is None:
+        cost = feature_cost.on_device(feature_cost.euclidean, row_features, column_features)
+    outcome = differentiable_outcome(Pair(metric, solver, cost, rows, columns))
+    given = np.s_[-g.num_nodes :, -h.num_nodes :]  # without the blank
+    return Solution(
+        value=outcome.value,
+        lower=outcome.lower,
+        upper=outcome.upper,
+        converged=outcome.converged,
+        solver=solver_name(solver),
+        _coupling=outcome.coupling[given] if details else None,
+        _node_distances=outcome.node_distances[given] if details else None,
+    )
+
+
+def _sizes(g: Graph, h: Graph) -> str:
+    return f"{g.num_nodes:,} and {h.num_nodes:,} nodes"

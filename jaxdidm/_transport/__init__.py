@@ -1,0 +1,1 @@
+"""Batches of small transport problems. Nothing here knows of graphs."""

@@ -1,0 +1,2 @@
+def suits_shared_kernel(*a):
+    raise NotImplementedError
