@@ -1,0 +1,36 @@
+"""What `read` returns."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxdidm._graph.graph import Graph
+from jaxdidm.io._raw import Label
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Dataset:
+    """The graphs of one file, in the file's order.
+
+    Attributes:
+        graphs: the graphs.
+        labels: each graph's class or regression target, or None if the file has none. Where only
+            some graphs have one, it is an object array with None for the rest.
+        names: each graph's name; without one, its position from 0, as text.
+        features: `"labels"`, `"attributes"`, `"degree"` or `"constant"`; never `"auto"`.
+        encoding: for each column of node labels, its values in the order of the one-hot feature
+            columns. None unless `features` is `"labels"`.
+        unused: what the file holds that no distance will see, such as `"edge labels"`.
+    """
+
+    graphs: list[Graph]
+    labels: np.ndarray | None
+    names: list[str]
+    features: str
+    encoding: tuple[tuple[Label, ...], ...] | None
+    unused: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        count = len(self.graphs)
+        unused = f"; unused: {', '.join(self.unused)}" if self.unused else ""
+        return f"Dataset({count} graph{'s' * (count != 1)}; features: {self.features}{unused})"

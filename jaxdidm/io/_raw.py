@@ -1,0 +1,36 @@
+"""What the reader of every format returns: graphs as the file has them, without features yet."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+Label = str | int | float
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Incomplete:
+    """Node data that only some nodes have in a usable form. It is an error once it is needed."""
+
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class RawGraph:
+    place: str  # where it stands, for messages: "graphs.jsonl, line 3"
+    num_nodes: int
+    edges: np.ndarray  # [E, 2], nodes numbered from 0; a repeated row is the same edge
+    edge_weights: np.ndarray | None = None
+    node_weights: np.ndarray | None = None
+    directed: bool = False
+    node_labels: Sequence[Sequence[Label]] | Incomplete | None = None  # [columns][nodes]
+    node_attributes: np.ndarray | Incomplete | None = None  # [nodes, columns]
+    name: str | None = None
+    label: Label | list[float] | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class RawSet:
+    source: str
+    graphs: list[RawGraph]
+    unused: tuple[str, ...] = ()  # what the file holds and the reader passed over

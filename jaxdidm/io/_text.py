@@ -1,0 +1,20 @@
+"""Bytes to text, the same way for every format."""
+
+import io
+from typing import IO
+
+from jaxdidm._distances.memory import require_host
+
+# Parsed text takes at least this many times its size on disk.
+_GROWTH = 8
+
+
+def read_text(stream: IO[bytes], size: int, place: str) -> str:
+    """UTF-8 without its byte-order mark, and with every line end as a newline."""
+    require_host(_GROWTH * size, f"reading {place}")
+    try:
+        with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+            return text.read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{place}, line {line}: not UTF-8 text; save the file as UTF-8") from None
