@@ -5,6 +5,7 @@ import argparse
 from jaxdidm._cli import inputs, method
 from jaxdidm._cli.messages import counted, show
 from jaxdidm.io import Dataset
+from jaxdidm.io._text import tidy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _find(wanted: str, data: Dataset, path: str) -> int:
+    wanted = tidy(wanted)
     matches = [at for at, name in enumerate(data.names) if name == wanted]
     matches = matches or [
         at for at, name in enumerate(data.names) if name.casefold() == wanted.casefold()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxdidm._distances.memory import require_host
-from jaxdidm._graph.graph import Graph
+from jaxdidm.io import _structure
 from jaxdidm.io._dataset import Dataset
 from jaxdidm.io._raw import Incomplete, Label, RawGraph, RawSet
 
@@ -116,7 +116,8 @@ class _OneHot:
                 features[nodes, [positions[label] for label in column]] = 1
             except KeyError as error:
                 raise ValueError(
-                    f"the encoding lacks the node label {error}; use read_together for both sets"
+                    f"{raw.place}: the encoding lacks the node label {error}; "
+                    "read both sets with read_together"
                 ) from None
         return features
 
@@ -131,54 +132,22 @@ def _is_encoding(encoding: Any) -> bool:
 
 
 def _dataset(raw_set: RawSet, features: str, one_hot: _OneHot | None) -> Dataset:
-    graphs = []
-    for raw in raw_set.graphs:
-        try:
-            graphs.append(_graph(raw, features, one_hot))
-        except ValueError as error:
-            raise ValueError(f"{raw.place}: {error}") from None
+    def features_of(raw: RawGraph) -> np.ndarray:
+        if one_hot is not None:
+            return one_hot(raw)
+        if features == "attributes":
+            return _stored(raw, features)
+        return _structure.degrees(raw) if features == "degree" else np.ones(raw.num_nodes)
+
     passed_over = [kind for kind in _STORED if kind != features and _any_has(raw_set.graphs, kind)]
     return Dataset(
-        graphs=graphs,
+        graphs=_structure.build(raw_set.graphs, features_of),
         labels=_graph_labels([raw.label for raw in raw_set.graphs]),
         names=[raw.name or str(index) for index, raw in enumerate(raw_set.graphs)],
         features=features,
         encoding=None if one_hot is None else one_hot.encoding,
         unused=(*(f"node {kind}" for kind in passed_over), *raw_set.unused),
     )
-
-
-def _graph(raw: RawGraph, kind: str, one_hot: _OneHot | None) -> Graph:
-    if one_hot is not None:
-        features = one_hot(raw)
-    elif kind == "attributes":
-        features = _stored(raw, kind)
-    else:
-        features = _degrees(raw) if kind == "degree" else None
-    if raw.directed:
-        adjacency = np.zeros((raw.num_nodes, raw.num_nodes))
-        adjacency[tuple(raw.edges.T)] = 1 if raw.edge_weights is None else raw.edge_weights
-        return Graph.from_dense(adjacency, features, node_weights=raw.node_weights)
-    return Graph.from_edges(
-        raw.edges,
-        features,
-        num_nodes=raw.num_nodes,
-        edge_weights=raw.edge_weights,
-        node_weights=raw.node_weights,
-    )
-
-
-def _degrees(raw: RawGraph) -> np.ndarray:
-    """Row sums of the adjacency matrix, where a neighbour counts as often as its node weight."""
-    edges = raw.edges if raw.directed else np.concatenate([raw.edges, raw.edges[:, ::-1]])
-    _, distinct = np.unique(edges[:, 0] * raw.num_nodes + edges[:, 1], return_index=True)
-    senders, receivers = edges[distinct].T
-    weights = np.ones(len(distinct))
-    if raw.edge_weights is not None:
-        weights *= np.tile(raw.edge_weights, 2)[distinct]
-    if raw.node_weights is not None:
-        weights *= raw.node_weights[receivers]
-    return np.bincount(senders, weights, minlength=raw.num_nodes)
 
 
 def _graph_labels(labels: list[Any]) -> np.ndarray | None:

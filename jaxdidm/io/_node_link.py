@@ -1,7 +1,6 @@
 """networkx's node-link JSON: one graph a line, or spread over lines, or in a list."""
 
 import json
-import math
 import re
 import sys
 from collections.abc import Callable, Hashable, Iterator
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxdidm.io._raw import Incomplete, RawGraph, RawSet
-from jaxdidm.io._text import read_text
+from jaxdidm.io._text import read_text, tidy
 
 _KEYS = {
     "top-level": {"directed", "multigraph", "graph", "nodes", "edges", "links"},
@@ -83,13 +82,13 @@ def _graph(record: Any, place: str, unused: set[str]) -> RawGraph:
         place=place,
         num_nodes=len(nodes),
         edges=np.array(list(weights), np.int64).reshape(-1, 2),
-        edge_weights=np.array(list(weights.values()), float),
+        edge_weights=_unless_all_one(list(weights.values())),
         node_weights=_node_weights(nodes),
         directed=directed,
-        node_labels=list(zip(*labels, strict=True)) if isinstance(labels, list) else labels,
+        node_labels=_label_columns(labels) if isinstance(labels, list) else labels,
         node_attributes=np.array(attributes, float) if isinstance(attributes, list) else attributes,
-        name=None if about.get("name") is None else str(about["name"]),
-        label=_graph_label(about.get("label")),
+        name=None if about.get("name") is None else tidy(str(about["name"])),
+        label=_graph_label(tidy(about.get("label"))),
     )
 
 
@@ -147,7 +146,7 @@ def _end(edge: dict[str, Any], key: str, positions: dict[Hashable, int]) -> int:
     return position
 
 
-def _node_weights(nodes: list[dict[str, Any]]) -> np.ndarray:
+def _node_weights(nodes: list[dict[str, Any]]) -> np.ndarray | None:
     weights = [node.get("node_weight", 1) for node in nodes]
     for position, weight in enumerate(weights):
         if not _is_weight(weight):
@@ -155,7 +154,11 @@ def _node_weights(nodes: list[dict[str, Any]]) -> np.ndarray:
                 f"{_node_name(nodes, position)} needs a finite number >= 0 as its node_weight; "
                 f"got {_shown(weight)}"
             )
-    return np.array(weights, float)
+    return _unless_all_one(weights)
+
+
+def _unless_all_one(weights: list[float]) -> np.ndarray | None:
+    return None if set(weights) <= {1} else np.array(weights, float)
 
 
 def _node_rows(
@@ -177,6 +180,10 @@ def _node_rows(
             continue
         return Incomplete(reason=f"{place}: {_node_name(nodes, position)} {fault}")
     return rows
+
+
+def _label_columns(rows: list[list[Any]]) -> list[list[Any]]:
+    return [list(map(tidy, column)) for column in zip(*rows, strict=True)]
 
 
 def _graph_label(label: Any) -> Any:
@@ -210,7 +217,7 @@ def _is_weight(value: Any) -> bool:
 
 
 def _is_label(value: Any) -> bool:
-    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    return bool(value.strip()) if isinstance(value, str) else _is_number(value)
 
 
 def _hashable(node_id: Any) -> Hashable:

@@ -17,6 +17,8 @@ class Incomplete:
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class RawGraph:
+    """Its reader has checked that edges name its nodes and that attributes are finite."""
+
     place: str  # where it stands, for messages: "graphs.jsonl, line 3"
     num_nodes: int
     edges: np.ndarray  # [E, 2], nodes numbered from 0; a repeated row is the same edge

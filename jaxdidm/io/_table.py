@@ -1,5 +1,7 @@
 """A text table of numbers that can name the line of any fault."""
 
+import functools
+
 import numpy as np
 
 from jaxdidm.io._raw import Incomplete
@@ -12,9 +14,8 @@ class Table:
         self.place = place
         # Semicolons come first, so that a decimal comma beside them is refused and not split.
         self._separator = next((mark for mark in ";," if mark in text), None)
-        lines = [line.rstrip(" \t,;") for line in text.split("\n")]
-        self._line_numbers = np.flatnonzero([bool(line.strip()) for line in lines]) + 1
-        self._rows = [line for line in lines if line.strip()]
+        self._lines = [line.rstrip(" \t,;") for line in text.split("\n")]
+        self._rows = list(filter(None, self._lines))
         try:
             self.values = self._parse(self._rows) if self._rows else np.zeros((0, 0))
         except ValueError:
@@ -64,7 +65,10 @@ class Table:
         width = self._parse(self._rows[:1]).shape[1]
         return self._fault(start, f"expected as many numbers as in the first row, {width}")
 
+    @functools.cached_property
+    def _line_numbers(self) -> list[int]:
+        return [number for number, line in enumerate(self._lines, 1) if line]
+
     def _fault(self, row: int, message: str) -> str:
-        return (
-            f"{self.place}, line {self._line_numbers[row]}: {message}; got {self._rows[row]!r:.60}"
-        )
+        number = self._line_numbers[row]
+        return f"{self.place}, line {number}: {message}; got {self._rows[row]!r:.60}"

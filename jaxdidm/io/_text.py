@@ -1,7 +1,8 @@
-"""Bytes to text, the same way for every format."""
+"""Text, read the same way for every format."""
 
 import io
-from typing import IO
+import unicodedata
+from typing import IO, Any
 
 from jaxdidm._distances.memory import require_host
 
@@ -18,3 +19,10 @@ def read_text(stream: IO[bytes], size: int, place: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"{place}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def tidy(value: Any) -> Any:
+    """A name or label without the differences that no one sees: spacing and composed accents."""
+    if not isinstance(value, str):
+        return value
+    return " ".join(unicodedata.normalize("NFC", value).split())

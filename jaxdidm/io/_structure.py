@@ -1,0 +1,78 @@
+"""Raw graphs as `Graph`s."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxdidm._graph.graph import Graph
+from jaxdidm.io._raw import RawGraph
+
+# Checking small graphs one at a time would take most of the time of reading them.
+_GROUP_SIZE = 256
+
+
+def build(raws: list[RawGraph], features_of: Callable[[RawGraph], np.ndarray]) -> list[Graph]:
+    graphs: list[Graph] = []
+    for start in range(0, len(raws), _GROUP_SIZE):
+        group = raws[start : start + _GROUP_SIZE]
+        features = [features_of(raw) for raw in group]
+        if all(map(_is_plain, group)):
+            graphs += _from_union(group, features)
+        else:
+            graphs += map(_single, group, features)
+    return graphs
+
+
+def degrees(raw: RawGraph) -> np.ndarray:
+    """Row sums of the adjacency matrix, where a neighbour counts as often as its node weight."""
+    edges = raw.edges if raw.directed else np.concatenate([raw.edges, raw.edges[:, ::-1]])
+    _, distinct = np.unique(edges[:, 0] * raw.num_nodes + edges[:, 1], return_index=True)
+    senders, receivers = edges[distinct].T
+    weights = np.ones(len(distinct))
+    if raw.edge_weights is not None:
+        weights *= np.tile(raw.edge_weights, 2)[distinct]
+    if raw.node_weights is not None:
+        weights *= raw.node_weights[receivers]
+    return np.bincount(senders, weights, minlength=raw.num_nodes)
+
+
+def _is_plain(raw: RawGraph) -> bool:
+    return not raw.directed and raw.edge_weights is None and raw.node_weights is None
+
+
+def _single(raw: RawGraph, features: np.ndarray) -> Graph:
+    try:
+        if raw.directed:
+            adjacency = np.zeros((raw.num_nodes, raw.num_nodes))
+            adjacency[tuple(raw.edges.T)] = 1 if raw.edge_weights is None else raw.edge_weights
+            return Graph.from_dense(adjacency, features, node_weights=raw.node_weights)
+        return Graph.from_edges(
+            raw.edges, features, edge_weights=raw.edge_weights, node_weights=raw.node_weights
+        )
+    except ValueError as error:
+        raise ValueError(f"{raw.place}: {error}") from None
+
+
+def _from_union(raws: list[RawGraph], features: list[np.ndarray]) -> list[Graph]:
+    """Build the disjoint union and cut it apart; its entries are sorted by sender."""
+    starts = np.cumsum([0, *(raw.num_nodes for raw in raws)]).tolist()
+    edges = [raw.edges + start for raw, start in zip(raws, starts, strict=False)]
+    union = Graph.from_edges(np.concatenate(edges), np.concatenate(features))
+    cuts = np.searchsorted(union._senders, starts)
+    counts = np.bincount(union._senders, minlength=union.num_nodes)
+    graphs = []
+    for index, max_degree in enumerate(np.maximum.reduceat(counts, starts[:-1]).tolist()):
+        nodes, entries = slice(*starts[index : index + 2]), slice(*cuts[index : index + 2])
+        graphs.append(
+            dataclasses.replace(
+                union,
+                _features=union._features[nodes],
+                _node_weights=union._node_weights[nodes],
+                _edge_weights=union._edge_weights[entries],
+                _senders=union._senders[entries] - nodes.start,
+                _receivers=union._receivers[entries] - nodes.start,
+                _max_degree=max_degree,
+            )
+        )
+    return graphs
