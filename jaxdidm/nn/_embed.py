@@ -1,0 +1,112 @@
+"""A network's outputs on many graphs, laid side by side so that none is padded to the largest."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdidm._arrays import Array, round_up, working_dtype
+from jaxdidm._graph import device
+from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.padding import bare, pad_sparse
+from jaxdidm.nn._limits import concrete_graphs
+from jaxdidm.nn._measures import edge_masses
+from jaxdidm.nn._mpnn import MPNN, require_mpnn
+
+_UNION_SIZE = 2**15  # nodes and stored edges: it bounds the memory, and keeps states in the cache
+
+
+class Packed(NamedTuple):
+    unions: Graph | None  # a stack; edge weights are masses, node weights the pooling measures
+    owners: Array  # for each node, its graph's place in its union
+    places: Array  # for each graph, its row among the unions' outputs and then the large graphs'
+    large: list[Graph]  # these run one at a time, as stored
+    per_union: int
+
+
+def embed(model: MPNN, graphs: Iterable[Graph] | Graph) -> jax.Array:
+    """`[len(graphs), d]`: the model's output on each graph, at a cost in proportion to the edges.
+
+    The graphs must be concrete. The model may be traced, so this also serves in a loss.
+
+    Example:
+        >>> import jax
+        >>> import jaxdidm as jd
+        >>> model = jd.nn.GIN(1, 8, depth=2, key=jax.random.key(0))
+        >>> graphs = [jd.Graph.from_edges([(0, 1)]), jd.Graph.from_edges([(0, 1), (1, 2)])]
+        >>> jd.nn.embed(model, graphs).shape
+        (2, 8)
+    """
+    require_mpnn(model)
+    graphs = concrete_graphs(graphs, "graphs")
+    model._require_fits(graphs[0], "graphs[0]")
+    return run_packed(model, pack(graphs, model.normalize))
+
+
+def pack(graphs: list[Graph], normalize: str | float) -> Packed:
+    stripped = [bare(graph) for graph in graphs]
+    sizes = np.array([graph.num_nodes + len(graph._senders) for graph in stripped])
+    small, large = np.flatnonzero(sizes <= _UNION_SIZE), np.flatnonzero(sizes > _UNION_SIZE)
+    places = np.empty(len(graphs), np.int32)
+    if not len(small):
+        return Packed(None, None, large, graphs, 0)
+
+    # Unions of about equal size share one shape with little padding.
+    ends = np.cumsum(sizes[small])
+    numbers = (ends - 1) * math.ceil(ends[-1] / _UNION_SIZE) // ends[-1]
+    groups = np.split(small, np.flatnonzero(np.diff(numbers)) + 1)
+    unions = [_union([stripped[index] for index in group], normalize) for group in groups]
+    num_nodes = round_up(max(union.num_nodes for union in unions))
+    num_entries = round_up(max(len(union._senders) for union in unions))
+    per_union = round_up(max(map(len, groups)))
+    owners = np.full((len(groups), num_nodes), per_union, np.int32)
+    for number, group in enumerate(groups):
+        counts = [stripped[index].num_nodes for index in group]
+        owners[number, : sum(counts)] = np.repeat(np.arange(len(group)), counts)
+        places[group] = number * per_union + np.arange(len(group))
+    places[large] = len(groups) * per_union + np.arange(len(large))
+    padded = [pad_sparse(union, num_nodes, num_entries, 0) for union in unions]
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
+    return Packed(stacked, owners, places, [graphs[index] for index in large], per_union)
+
+
+def run_packed(model: MPNN, packed: Packed) -> jax.Array:
+    outputs = [model(graph)[None] for graph in packed.large]
+    if packed.unions is not None:
+        outputs.insert(0, _run_unions(model, packed.unions, packed.owners, packed.per_union))
+    return jnp.concatenate(outputs)[packed.places]
+
+
+def _union(graphs: list[Graph], normalize: str | float) -> Graph:
+    starts = np.cumsum([0] + [graph.num_nodes for graph in graphs[:-1]], dtype=np.int32)
+    masses, pooling = zip(*(edge_masses(graph, normalize) for graph in graphs), strict=True)
+    shifts = np.repeat(starts, [len(graph._senders) for graph in graphs])
+    return Graph(
+        _features=np.concatenate([graph.features for graph in graphs]),
+        _node_weights=np.concatenate(pooling),
+        _edge_weights=np.concatenate(masses),
+        _senders=np.concatenate([graph._senders for graph in graphs]) + shifts,
+        _receivers=np.concatenate([graph._receivers for graph in graphs]) + shifts,
+    )
+
+
+@eqx.filter_jit
+def _run_unions(model: MPNN, unions: Graph, owners: Array, per_union: int) -> Array:
+    def run(arguments: tuple[Graph, Array]) -> Array:
+        union, owners = arguments
+        # Padding borrows real values: zeros may lie outside the domain of the model's functions.
+        features = jnp.where((owners < per_union)[:, None], union.features, union.features[0])
+        states = model._propagate(
+            features.astype(working_dtype()), lambda values: device.neighbour_sum(union, values)
+        )
+        pooled = jax.ops.segment_sum(
+            union.node_weights[:, None] * states, owners, per_union, indices_are_sorted=True
+        )
+        used = jnp.zeros(per_union, bool).at[owners].set(True, mode="drop")
+        return jax.vmap(model._read)(jnp.where(used[:, None], pooled, pooled[0]))
+
+    return jax.lax.collapse(jax.lax.map(run, (unions, owners)), 0, 2)

@@ -1,0 +1,69 @@
+"""The two limits on graphs that a certificate rests on."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxdidm._arrays import Array, is_traced
+from jaxdidm._distances.metrics.didm import DIDM
+from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.padding import as_list, bare
+from jaxdidm.nn._measures import GraphMeasures, edge_masses
+
+_ROUNDING = 1 + 1e-5  # a float32 unit vector, or a sum of n masses 1/n, may just pass 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The largest norm of a node's features, and the largest mass of a neighbourhood."""
+
+    radius: float
+    max_mass: float
+
+
+def limits(graphs: Iterable[Graph] | Graph, *, normalize: str | float = "nodes") -> Limits:
+    """The smallest `radius` and `max_mass` for a certificate that covers all these graphs.
+
+    Args:
+        graphs: a list or stack of graphs, outside jit.
+        normalize: the model's.
+
+    Example:
+        >>> import jaxdidm as jd
+        >>> jd.nn.limits([jd.Graph.from_edges([(0, 1)], features=[3.0, -4.0])])
+        Limits(radius=4.0, max_mass=0.5)
+    """
+    normalize = DIDM(normalize=normalize).normalize
+    radius = max_mass = 0.0
+    for graph in map(bare, concrete_graphs(graphs, "graphs")):
+        masses = np.bincount(graph._senders, edge_masses(graph, normalize)[0], minlength=1)
+        radius = max(radius, float(np.linalg.norm(graph.features, axis=1).max()))
+        max_mass = max(max_mass, float(masses.max()))
+    return Limits(radius=radius, max_mass=max_mass)
+
+
+def concrete_graphs(graphs: Iterable[Graph] | Graph, name: str) -> list[Graph]:
+    graphs = as_list(graphs, name)
+    if not graphs:
+        raise ValueError(f"{name} must hold at least one graph")
+    if is_traced(graphs):
+        raise ValueError(f"{name} must be concrete; for traced graphs, vmap the model over a stack")
+    return graphs
+
+
+def within_limits(graph: Graph, normalize: str | float, radius: Array, max_mass: Array) -> Array:
+    """Whether a traced graph is within the limits. A concrete one is, or it is refused."""
+    if is_traced(graph, radius, max_mass):
+        measures = GraphMeasures.of(graph, normalize)
+        largest = jnp.linalg.norm(measures.graph.features, axis=1).max()
+        return (largest <= radius * _ROUNDING) & (measures.masses.max() <= max_mass * _ROUNDING)
+    found = limits([graph], normalize=normalize)
+    if found.radius > radius * _ROUNDING:
+        raise ValueError(f"the graph has features of norm {found.radius:g}, over radius={radius:g}")
+    if found.max_mass > max_mass * _ROUNDING:
+        raise ValueError(
+            f"the graph has a neighbourhood of mass {found.max_mass:g}, over max_mass={max_mass:g}"
+        )
+    return True
