@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxdidm._arrays import is_traced, working_dtype
 from jaxdidm._collections.matrix import DistanceMatrix
-from jaxdidm._collections.sinkhorn_tiles import SinkhornTiles
+from jaxdidm._collections.sinkhorn_tiles import SinkhornTiles, is_dense
 from jaxdidm._collections.tiles import Tile, plan_tiles
 from jaxdidm._distances import memory
 from jaxdidm._distances.colours import colour, prepared
@@ -130,9 +130,9 @@ def _fill(
 
     else:
         # Half of the budget goes to the tables, and half to the batches on the device.
-        tiles = plan_tiles(*colourings, budget, 2 * memory.SINKHORN_BYTES, 1)
+        tiles = plan_tiles(*colourings, budget, 2 * memory.SINKHORN_BYTES, 1, is_dense)
         outer = Workers(1)
-        solve_tile = SinkhornTiles(metric, solver, rows, columns or rows, tiles, budget // 2).solve
+        solve_tile = SinkhornTiles(metric, solver, rows, columns or rows, budget // 2).solve
 
     total, lock = sum(tile.num_pairs for tile in tiles), threading.Lock()
     hidden = None if progress is None else not progress

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from jaxdidm._distances.colours import Colouring
 from jaxdidm._distances.memory import format_size
 
 # Larger blocks would share more colours, but their tables leave the processor's cache.
-MOST_COLOURS = 2048
+_MOST_COLOURS = 2048
 # These two keep a tile to seconds, so that progress shows and threads finish together.
 _MOST_NEIGHBOURS = 16_384
 _MOST_GRAPHS = 512
@@ -42,18 +43,21 @@ class Tile:
 
 
 def plan_tiles(
-    rows: Colouring, columns: Colouring | None, budget: int, bytes_per_entry: int, at_once: int
+    rows: Colouring, columns: Colouring | None, budget: int, bytes_per_entry: int, at_once: int,
+    kinds: Callable[[Colouring], np.ndarray] | None = None,
 ) -> list[Tile]:
     """Tiles that cover the matrix, or its upper triangle if `columns` is None.
 
     Each fits the budget. Unless single graphs are too large for that, `at_once` of them do.
+    Graphs to which `kinds` gives different values are kept in different blocks.
     """
     entries = budget // bytes_per_entry
-    side = min(MOST_COLOURS, math.isqrt(entries // at_once))
+    side = min(_MOST_COLOURS, math.isqrt(entries // at_once))
 
     def blocks_against(colouring: Colouring, other: Colouring) -> list[Block]:
         # A graph is never split, so the other side's largest one limits this side's blocks.
-        return _blocks(colouring, min(side, entries // _largest_graph(other)))
+        kind = np.zeros(colouring.nodes.size) if kinds is None else kinds(colouring)
+        return _blocks(colouring, min(side, entries // _largest_graph(other)), kind)
 
     if columns is None:
         blocks = blocks_against(rows, rows)
@@ -80,7 +84,7 @@ def _largest_graph(colouring: Colouring) -> int:
     return int(np.bincount(distinct).max()) + colouring.has_blank
 
 
-def _blocks(colouring: Colouring, most_colours: int) -> list[Block]:
+def _blocks(colouring: Colouring, most_colours: int, kinds: np.ndarray) -> list[Block]:
     nodes = colouring.nodes
     widths = np.zeros(colouring.num_colours, np.int64)
     if colouring.neighbourhoods:
@@ -89,13 +93,14 @@ def _blocks(colouring: Colouring, most_colours: int) -> list[Block]:
     members: list[list[int]] = [[]]
     colours, neighbours = int(colouring.has_blank), 0
     # Masses depend on a graph's size, so graphs of one size share the most colours.
-    for graph in np.argsort(nodes.widths, kind="stable"):
+    for graph in np.lexsort((nodes.widths, kinds)):
         own = np.unique(nodes.points[nodes.offsets[graph] : nodes.offsets[graph + 1]])
         new = own[last_block[own] != len(members)]
         if members[-1] and (
             colours + len(new) > most_colours
             or neighbours + widths[new].sum() > _MOST_NEIGHBOURS
             or len(members[-1]) == _MOST_GRAPHS
+            or kinds[graph] != kinds[members[-1][0]]
         ):
             members.append([])
             colours, neighbours, new = int(colouring.has_blank), 0, own

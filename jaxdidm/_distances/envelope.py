@@ -14,7 +14,7 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from jaxdidm._arrays import Array
-from jaxdidm._distances.bracketed import run_sinkhorn
+from jaxdidm._distances.traced_sinkhorn import run_sinkhorn
 from jaxdidm._distances.cascade import cascade
 from jaxdidm._distances.refusal import refuse_now
 from jaxdidm._distances.traced import (

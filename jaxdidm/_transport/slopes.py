@@ -1,0 +1,99 @@
+"""Derivatives of Sinkhorn's values, from the recorded potentials alone.
+
+The plan is the derivative in the costs, and the potentials that in the masses. Nothing is
+unrolled, so memory does not grow with the steps.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxdidm._arrays import Array
+from jaxdidm._transport.balanced import Batch, Solved, queue_of, soft_transform
+from jaxdidm._transport.layouts import chunk_entries
+from jaxdidm._transport.problem import Ground, Measures
+from jaxdidm._transport.sinkhorn import Sinkhorn
+
+
+class _Slopes(NamedTuple):
+    costs: Array  # with the reservoirs' row and column
+    rows: Array
+    columns: Array
+    epsilon: Array
+
+
+def pull_back(
+    solver: Sinkhorn,
+    ground: Ground,
+    rows: Measures,
+    columns: Measures,
+    solved: Solved,
+    weights: Array,
+) -> tuple[tuple[Ground, Array, Array], Sinkhorn]:
+    """The derivatives of `sum(weights * values)` in the ground, the masses and the solver."""
+    xs, ys = jnp.indices(weights.shape).reshape(2, -1)
+    batch = Batch.build(jax.tree.map(lambda part: part[None], ground), rows, columns, xs, ys)
+    weights, entropic = weights.ravel(), solver.epsilon is not None
+    # Entropic couplings touch every problem, but most by less than rounding: all of those together.
+    negligible = jnp.finfo(weights.dtype).eps * abs(weights).mean()
+    if not entropic:
+        negligible = jnp.maximum(negligible, 0.1 * solver.rtol * abs(weights).mean())
+    queue, count = queue_of(~(abs(weights) <= negligible))
+    p, q = batch.block_shape
+    width = max(1, min(len(xs), 4 * chunk_entries() // (p * q)))
+
+    def add_chunk(index: Array, total: _Slopes) -> _Slopes:
+        positions = index * width + jnp.arange(width)
+        problems = queue[jnp.minimum(positions, len(xs) - 1)]
+        weight = jnp.where(positions < count, weights[problems], 0.0)
+        parts = jax.vmap(lambda k: _problem_slopes(batch, solved, k, entropic))(problems)
+        parts = jax.vmap(lambda w, part: jax.tree.map(lambda x: w * x, part))(weight, parts)
+        if rows.points is None and columns.points is None:
+            costs = total.costs + parts.costs.sum(axis=0)
+        else:
+            row_points, column_points = jax.vmap(batch.points)(problems)
+            costs = total.costs.at[row_points[:, :, None], column_points[:, None]].add(parts.costs)
+        return _Slopes(
+            costs,
+            total.rows.at[xs[problems]].add(parts.rows),
+            total.columns.at[ys[problems]].add(parts.columns),
+            total.epsilon + parts.epsilon.sum(),
+        )
+
+    like = _Slopes(batch.costs[0], rows.masses, columns.masses, batch.price)
+    total = jax.lax.fori_loop(0, -(-count // width), add_chunk, jax.tree.map(jnp.zeros_like, like))
+    ground_slopes = Ground(total.costs[:-1, :-1], total.costs[:-1, -1], total.costs[-1, :-1])
+    solver_slopes = jax.tree.map(jnp.zeros_like, solver)
+    if entropic:
+        solver_slopes._set("epsilon", total.epsilon)
+    return (ground_slopes, total.rows, total.columns), solver_slopes
+
+
+def _problem_slopes(batch: Batch, solved: Solved, problem: Array, entropic: bool) -> _Slopes:
+    a, b, mass, excess = batch.marginals(problem)
+    cost, g, epsilon = batch.block(problem)[0], solved.potentials[problem], solved.epsilon[problem]
+    f, conditional = soft_transform(cost, g, b, epsilon)
+    plan = a[:, None] * conditional
+    entropy = jnp.sum(plan * (f[:, None] + g - cost)) / epsilon
+    # The transforms reach empty slots too, and give the one-sided slopes there.
+    g = soft_transform(cost.T, f, a, epsilon)[0]
+    # Adding mass to the lighter side drains its reservoir; adding it to the heavier side fills the
+    # other one. Where the masses tie, the slope is the mean of the two.
+    rows_heavier, columns_heavier = g[-1] + batch.price, f[-1] + batch.price
+    shift = jnp.where(excess > 0, rows_heavier, -columns_heavier)
+    shift = jnp.where(excess == 0, (rows_heavier - columns_heavier) / 2, shift)
+
+    def slopes(potential: Array, masses: Array, shift: Array, if_heavier: Array, surplus: Array) -> Array:
+        opening = potential + if_heavier
+        if not entropic:
+            opening = jnp.minimum(opening, surplus)
+        result = jnp.where((excess == 0) & (masses == 0), opening, potential + shift)
+        return jnp.where(mass == 0, surplus, result)[:-1]
+
+    return _Slopes(
+        mass * plan,
+        slopes(f, a, shift, rows_heavier, cost[:, -1] + batch.price),
+        slopes(g, b, -shift, columns_heavier, cost[-1] + batch.price),
+        mass * entropy,
+    )

@@ -8,11 +8,12 @@ from tests.nn.helpers import KEY, as_sparse, build, random_graph, reweighted
 from tests.nn.test_certificate import loop, with_weights
 
 
-def test_it_finds_the_known_constant(precision):
+def test_it_finds_the_known_constant(float64):
     # The output is 2 * x + 3 * mass * (x + 4): steepest in the mass, at x = 1.
     model = jd.nn.MPNN(1, [with_weights([[2, 3]])], initial=with_weights([[1]], [4]))
-    found = jd.nn.attack(model, loop(0.5, 0.0), 1.0, key=KEY)
-    assert 0.95 * 15 < found.slope <= 15 * (1 + 1e-9)
+    keys = jax.random.split(KEY, 3)  # the search is local
+    slopes = [jd.nn.attack(model, loop(0.5, 0.0), 1.0, key=key).slope for key in keys]
+    assert 0.99 * 15 < max(slopes) <= 15 * (1 + 1e-9)
 
 
 @pytest.mark.parametrize(

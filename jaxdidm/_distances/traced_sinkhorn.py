@@ -1,0 +1,107 @@
+"""The cascade of one pair with Sinkhorn, wholly on the device."""
+
+import dataclasses
+import os
+
+import jax
+import jax.numpy as jnp
+
+from jaxdidm._arrays import Array, divide_or_zero
+from jaxdidm._distances.bracket import layers, level_target, num_layers, read_bracket
+from jaxdidm._distances.cascade import cascade
+from jaxdidm._distances.traced import NodeTransport, Outcome, Pair, Step
+from jaxdidm._transport import layouts
+from jaxdidm._transport.balanced import LOWER, SOLVED, UPPER, Batch, feasible_plan, soft_transform
+from jaxdidm._transport.kernel_layout import suits_shared_kernel
+from jaxdidm._transport.problem import Ground, Measures
+
+# The last step is a single problem, so it is cheap to solve well, and gradients follow its plan.
+_LAST_SHARE = float(os.environ.get("LS", 0.05))
+_LEVELS_SHARE = 0.9
+_ATTEMPTS = 3
+
+
+def run_sinkhorn(pair: Pair, record: bool) -> Outcome:
+    """Most problems of a dense pair may miss their share while the last bracket is narrow enough.
+
+    So the shared kernel first meets the shares on average, then tighter ones, and only then each.
+    """
+    slots = (side.neighbourhoods.masses.shape[1] for side in (pair.rows, pair.columns))
+    dense = pair.metric.depth > 0 and suits_shared_kernel(*pair.feature_cost.shape, *slots)
+    one = jnp.ones((), pair.feature_cost.dtype)
+    if not dense or pair.solver.epsilon is not None:
+        return _attempt(pair, one, jnp.asarray(True), record)
+
+    def again(state: tuple[Array, Outcome]) -> tuple[Array, Outcome]:
+        attempt, last = state
+        excess = divide_or_zero(last.upper - last.lower, pair.solver.rtol * last.value)
+        tightening = jnp.where(attempt == 1, jnp.clip(0.7 / excess, 0.25, 0.7), one)
+        return attempt + 1, _attempt(pair, tightening, attempt == _ATTEMPTS - 1, record)
+
+    def unfinished(state: tuple[Array, Outcome]) -> Array:
+        attempt, last = state
+        return (attempt < _ATTEMPTS) & ~last.converged & jnp.isfinite(last.value)
+
+    shapes = jax.eval_shape(lambda: _attempt(pair, one, jnp.asarray(True), record))
+    blank = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    return jax.lax.while_loop(unfinished, again, (jnp.zeros((), jnp.int32), blank))[1]
+
+
+def _attempt(pair: Pair, tightening: Array, each: Array, record: bool) -> Outcome:
+    transport = _SinkhornNodes(pair, tightening=tightening, each=each, record=record)
+    first = jnp.stack([pair.feature_cost] * num_layers(pair.solver))
+    values, costs = cascade(pair.metric, first, transport)
+    last = transport.steps[-1].potentials
+    heaviest = jnp.maximum(*(side.neighbourhoods.masses.sum(1).max() for side in (pair.rows, pair.columns)))
+    bracket = read_bracket(
+        pair.solver,
+        *(values[layer, 0, 0] for layer in (LOWER, SOLVED, UPPER)),
+        met=jnp.stack([step.potentials.met.all() for step in transport.steps]).all(),
+        cost_scale=last.extent[0] + pair.metric.depth * heaviest,
+    )
+    batch = _all_pairs(pair.metric._last_ground(costs), pair.rows.nodes, pair.columns.nodes)
+    a, b, mass, _ = batch.marginals(0)
+    conditional = soft_transform(batch.costs[SOLVED], last.potentials[0], b, last.epsilon[0])[1]
+    return Outcome(
+        *bracket,
+        coupling=mass * feasible_plan(a[:, None] * conditional, a, b)[:-1, :-1],
+        node_distances=costs.mean(axis=0) if pair.solver.epsilon is None else costs[SOLVED],
+        steps=transport.steps if record else [],
+    )
+
+
+@dataclasses.dataclass(kw_only=True)
+class _SinkhornNodes(NodeTransport):
+    tightening: Array
+    each: Array
+    record: bool
+
+    def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
+        pair = self.pair
+        batch = _all_pairs(ground, pair.rows.neighbourhoods, pair.columns.neighbourhoods)
+        kept = jnp.broadcast_to(kept, ground.cost.shape)[LOWER].ravel()
+        share = self.tightening * _LEVELS_SHARE / pair.metric.depth
+        return self._solve(batch, pair.active.ravel(), share, kept, weight, self.record)
+
+    def graphs(self, ground: Ground) -> Array:
+        batch = _all_pairs(ground, self.pair.rows.nodes, self.pair.columns.nodes)
+        kept = jnp.zeros(1, ground.cost.dtype)
+        return self._solve(batch, jnp.ones(1, bool), _LAST_SHARE, kept, 1.0, record=True)
+
+    def _solve(
+        self, batch: Batch, todo: Array, share: Array, kept: Array, weight: Array, record: bool
+    ) -> Array:
+        solver = self.pair.solver
+        target = level_target(solver, share, kept, weight, kept.dtype)
+        solved = layouts.solve(
+            batch, target, todo, each=self.each, max_steps=solver.max_steps, record=record
+        )
+        values = layers(solver, solved.lower, solved.value, solved.upper)
+        values = values.reshape(-1, len(batch.rows.masses), len(batch.columns.masses))
+        self.steps.append(Step(values[SOLVED], solved))
+        return values
+
+
+def _all_pairs(ground: Ground, rows: Measures, columns: Measures) -> Batch:
+    xs, ys = jnp.indices((len(rows.masses), len(columns.masses)), jnp.int32).reshape(2, -1)
+    return Batch.build(ground, rows, columns, xs, ys)
