@@ -1,5 +1,6 @@
 """What a metric must say for the cascade to run it."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
@@ -43,6 +44,14 @@ class Metric(Settings):
         total = node_weights.sum()
         return Weighting(namespace(degrees).ones_like(degrees) / total, node_weights / total)
 
+    def _has_unit_masses(self) -> bool:
+        """Whether a neighbourhood that is not empty keeps mass 1 when an edge is added."""
+        return False
+
+    def _reads_edges(self) -> bool:
+        """Whether the distance between edge features is added to the neighbourhoods' costs."""
+        return False
+
     def _feature_cost(self) -> Callable[[Array, Array], Array] | None:
         """The cost between two feature vectors; None is the Euclidean distance."""
         return None
@@ -70,6 +79,10 @@ class Metric(Settings):
     def _weight(self, level: int) -> Array:
         """The factor on this level's term; level 0 is the feature cost."""
         return 1.0
+
+    def _lower_bound(self, depth: int) -> "Metric | None":
+        """A metric of this smaller depth whose distance never exceeds ours, if there is one."""
+        return dataclasses.replace(self, depth=depth)  # type: ignore[type-var]
 
     def _is_valid(self) -> Array:
         """Whether traced numbers would have passed the checks on concrete ones."""

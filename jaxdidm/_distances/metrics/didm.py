@@ -25,6 +25,8 @@ class DIDM(Metric):
             close over traced parameters or be a pytree of them. None is the Euclidean distance.
         level_weights: a factor on each level's term: `depth + 1` numbers, of which the first
             weighs the feature cost, or `depth` numbers to leave that one at 1.
+        edge_features: add the Euclidean distance between two edges' features to the ground cost
+            inside each neighbourhood problem. The paper has none.
 
     Example:
         >>> import jaxdidm as jd
@@ -46,8 +48,9 @@ class DIDM(Metric):
     _: dataclasses.KW_ONLY
     cost: Callable[[Array, Array], Array] | None = None
     level_weights: Sequence[float] | None = None
+    edge_features: bool = False
 
-    _static: ClassVar = ("depth", "truncate")
+    _static: ClassVar = ("depth", "truncate", "edge_features")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -57,8 +60,9 @@ class DIDM(Metric):
             raise ValueError(
                 f'normalize must be "nodes", "degree" or a number above 0; got {self.normalize!r}'
             )
-        if self.truncate not in (True, False):
-            raise ValueError(f"truncate must be True or False; got {self.truncate!r}")
+        for name in ("truncate", "edge_features"):
+            if getattr(self, name) not in (True, False):
+                raise ValueError(f"{name} must be True or False; got {getattr(self, name)!r}")
         if self.cost is not None and not callable(self.cost):
             raise ValueError(f"cost must be a function of two feature vectors; got {self.cost!r}")
         if self.level_weights is not None:
@@ -79,11 +83,21 @@ class DIDM(Metric):
             return weighting._replace(scale=divide_or_zero(1.0, degrees))
         return weighting
 
+    def _has_unit_masses(self) -> bool:
+        return isinstance(self.normalize, str) and self.normalize == "degree"
+
+    def _reads_edges(self) -> bool:
+        return self.edge_features
+
     def _feature_cost(self) -> Callable[[Array, Array], Array] | None:
         return self.cost
 
     def _without_feature_cost(self) -> "DIDM":
         return dataclasses.replace(self, cost=None)
+
+    def _lower_bound(self, depth: int) -> "DIDM":
+        weights = [self._weight(level) for level in range(depth + 1)]
+        return dataclasses.replace(self, depth=depth, level_weights=weights)
 
     def _is_valid(self) -> Array:
         return super()._is_valid() & (isinstance(self.normalize, str) or self.normalize > 0)
