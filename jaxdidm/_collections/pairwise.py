@@ -65,7 +65,7 @@ def pairwise(
     result = _empty_matrix(len(rows), len(rows if columns is None else columns), solver)
     if result.value.size:
         _fill(result, rows, columns, metric, solver, budget, progress)
-    failed = (result.converged.size - np.count_nonzero(result.converged)) // (1 + (others is None))
+    failed = int(np.count_nonzero(~result.converged)) // (1 + (others is None))
     if failed:
         warnings.warn(
             f"{failed:,} pair{'s' * (failed != 1)} did not converge. The bounds still hold; "
