@@ -1,6 +1,15 @@
-"""Reads collections of graphs from files."""
+"""Reads collections of graphs from files, and converts other libraries' graphs."""
 
+from jaxdidm.io._converters import from_jraph, from_networkx, from_pyg, from_scipy
 from jaxdidm.io._dataset import Dataset
 from jaxdidm.io._read import read, read_together
 
-__all__ = ["Dataset", "read", "read_together"]
+__all__ = [
+    "Dataset",
+    "from_jraph",
+    "from_networkx",
+    "from_pyg",
+    "from_scipy",
+    "read",
+    "read_together",
+]

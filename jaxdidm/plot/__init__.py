@@ -1,0 +1,7 @@
+"""Pictures of distances. Each function returns a matplotlib `Figure`, and needs no display."""
+
+from jaxdidm.plot._embedding import embedding
+from jaxdidm.plot._heatmap import heatmap
+from jaxdidm.plot._pair import pair
+
+__all__ = ["embedding", "heatmap", "pair"]
