@@ -103,9 +103,14 @@ def _run_unions(model: MPNN, unions: Graph, owners: Array, per_union: int) -> Ar
         states = model._propagate(
             features.astype(working_dtype()), lambda values: device.neighbour_sum(union, values)
         )
-        pooled = jax.ops.segment_sum(
-            union.node_weights[:, None] * states, owners, per_union, indices_are_sorted=True
-        )
+
+        def means(values: Array) -> Array:
+            weighted = union.node_weights[:, None] * values
+            return jax.ops.segment_sum(weighted, owners, per_union, indices_are_sorted=True)
+
+        # Two passes, as in `GraphMeasures.pool`. Subtract, or XLA adds each small term to `rough`.
+        rough = jax.lax.stop_gradient(means(states))
+        pooled = rough - means(rough[jnp.minimum(owners, per_union - 1)] - states)
         used = jnp.zeros(per_union, bool).at[owners].set(True, mode="drop")
         return jax.vmap(model._read)(jnp.where(used[:, None], pooled, pooled[0]))
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -33,7 +34,13 @@ class GraphMeasures:
         return self.scale[:, None] * device.neighbour_sum(self.graph, weighted)
 
     def pool(self, values: Array) -> Array:
-        return jnp.sum(self.pooling[:, None] * self.without_padding(values), axis=0)
+        """The mean of `[n, d]` values. A second pass takes back the rounding of a long sum."""
+
+        def mean(values: Array) -> Array:
+            return jnp.sum(self.pooling[:, None] * self.without_padding(values), axis=0)
+
+        rough = jax.lax.stop_gradient(mean(values))
+        return rough + mean(values - rough)
 
     def without_padding(self, values: Array) -> Array:
         return jnp.where(self.graph.node_weights[:, None] != 0, values, 0.0)

@@ -152,10 +152,10 @@ def test_embed_takes_huge_sparse_graphs_among_many_small_ones():
         return jd.Graph.from_edges(np.c_[nodes, (nodes + 1) % size], np.full(size, feature))
 
     # Dense, the largest would take 160 GB, and padding the rest to it 500 MB a layer.
-    sizes = [40, 200_000, *range(3, 300)]
+    sizes = [40, 200_000, 10_000, *range(3, 300)]
     graphs = [cycle(size, 1.0 + index) for index, size in enumerate(sizes)]
     outputs = jd.nn.embed(jd.nn.MPNN(1, [lambda joined: joined[1:]]), graphs)
-    assert_allclose(outputs[:, 0], 2 * np.arange(1, len(sizes) + 1) / sizes, rtol=1e-4)
+    assert_allclose(outputs[:, 0], 2 * np.arange(1, len(sizes) + 1) / sizes, rtol=1e-5)
 
 
 def test_gradients_match_differences_and_vanish_on_padding(float64):
