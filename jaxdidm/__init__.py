@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from jaxdidm._collections.matrix import DistanceMatrix
 from jaxdidm._collections.pairwise import pairwise
+from jaxdidm._collections.search import Matches, Neighbours, nearest, within
 from jaxdidm._distances.metrics.boker import Boker
 from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._distances.metrics.prokhorov import Prokhorov
@@ -33,6 +34,8 @@ __all__ = [
     "DistanceMatrix",
     "Exact",
     "Graph",
+    "Matches",
+    "Neighbours",
     "Prokhorov",
     "Sinkhorn",
     "Solution",
@@ -40,11 +43,13 @@ __all__ = [
     "distance",
     "graphons",
     "io",
+    "nearest",
     "nn",
     "pairwise",
     "refinement",
     "solve",
     "stack",
+    "within",
 ]
 
 

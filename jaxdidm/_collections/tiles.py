@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxdidm._distances.colours import Colouring
-from jaxdidm._distances.memory import format_size
+from jaxdidm._distances.memory import format_size, require_host
 
 # Larger blocks would share more colours, but their tables leave the processor's cache.
 _MOST_COLOURS = 2048
@@ -74,6 +74,33 @@ def plan_tiles(
             f"of {format_size(budget)}; raise the budget"
         )
     return tiles
+
+
+def colour_counts(colouring: Colouring) -> np.ndarray:
+    """The colours in each graph; nodes without mass in the last step have colours too."""
+    from jaxdidm._distances.refinement import merge_by_colour
+
+    nodes = colouring.nodes._replace(masses=np.ones(len(colouring.nodes.points)))
+    offsets, _, _ = merge_by_colour(nodes, np.arange(colouring.num_colours))
+    return np.diff(offsets) + colouring.has_blank
+
+
+def require_budget(
+    rows: np.ndarray, columns: np.ndarray | None, bytes_per_entry: int, budget: int
+) -> int:
+    """The bytes that the largest pair needs, from `colour_counts`; refused if over the budget."""
+    if columns is None:
+        (first, second), columns = sorted(np.argsort(rows)[-2:]), rows
+    else:
+        first, second = rows.argmax(), columns.argmax()
+    needed = int(rows[first]) * int(columns[second]) * bytes_per_entry
+    require_host(needed, f"the pair of graphs {first} and {second}")
+    if needed > budget:
+        raise ValueError(
+            f"graphs {first} and {second} need {format_size(needed)} together, over the memory "
+            f"budget of {format_size(budget)}; raise the budget"
+        )
+    return needed
 
 
 def _largest_graph(colouring: Colouring) -> int:

@@ -1,0 +1,215 @@
+"""Exact searches of a collection: the k nearest graphs, and all graphs within a radius."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from jaxdidm._arrays import whole_number
+from jaxdidm._collections.collection import Collection, listed_sides
+from jaxdidm._collections.ladder import Ladder, tie_limit
+from jaxdidm._collections.progress import progress_bar
+from jaxdidm._collections.threads import on_threads, shared_out
+from jaxdidm._collections.tiles import colour_counts, require_budget
+from jaxdidm._distances import memory
+from jaxdidm._distances.metrics.base import Metric
+from jaxdidm._distances.solve import DEFAULT_METRIC, chosen_solver
+from jaxdidm._graph.graph import Graph
+from jaxdidm._settings import checked_number
+from jaxdidm._transport.exact import Exact
+
+# A query's tables against this many nodes stay in the processor's cache.
+_MOST_NODES = 32_768
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Neighbours:
+    """What `nearest` returns: a row for each query, nearest first.
+
+    Attributes:
+        indices: `[queries, k]` positions in the collection.
+        distances: `[queries, k]` exact distances, in float64.
+    """
+
+    indices: np.ndarray
+    distances: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Matches:
+    """What `within` returns: an entry for each pair found, by query and then nearest first.
+
+    Attributes:
+        queries: each pair's position among the queries.
+        indices: its position in the collection.
+        distances: its exact distance, in float64.
+    """
+
+    queries: np.ndarray
+    indices: np.ndarray
+    distances: np.ndarray
+
+
+def nearest(
+    queries: Iterable[Graph] | Graph,
+    graphs: Iterable[Graph] | Graph | None = None,
+    *,
+    k: int,
+    metric: Metric = DEFAULT_METRIC,
+    solver: Exact | None = None,
+    memory_budget: int | str = "1GiB",
+    progress: bool | None = None,
+) -> Neighbours:
+    """The k nearest of `graphs` to each query, as the full matrix would give them.
+
+    Distances at smaller depths are lower bounds, which rule out most graphs cheaply. A distance
+    within `1e-12 + 1e-10 * d` of a smaller one, d, ties with it, and the lower index goes first.
+
+    Args:
+        queries: a list or a stack of graphs.
+        graphs: the collection to search. None means, for each query, the other queries.
+        k: how many neighbours.
+        metric: which distance.
+        solver: `Exact(threads=...)`. None means `Exact()`, on a machine with a GPU too.
+        memory_budget: working memory, in bytes or as text such as `"500MB"`. The graphs and their
+            colours come on top of it.
+        progress: whether to show a bar on standard error. None means on a terminal only.
+
+    Example:
+        >>> import jaxdidm as jd
+        >>> points = [jd.Graph.from_edges([], features=[x]) for x in (0.0, 5.0, 1.0, 7.0)]
+        >>> found = jd.nearest([jd.Graph.from_edges([], features=[4.0])], points, k=2)
+        >>> found.indices, found.distances
+        (array([[1, 2]]), array([[1., 3.]]))
+    """
+    k = whole_number(k, "k", 1)
+    search = _Search.checked(queries, graphs, metric, solver, memory_budget, progress)
+    count, choices = len(search.queries), search.choices
+    if count and k > choices:
+        among = "other graph" if graphs is None else "graph"
+        raise ValueError(
+            f"k is {k:,}, but each query has {choices:,} {among}{'s' * (choices != 1)} to search"
+        )
+    memory.require_host(16 * count * k, f"a result of {count:,} x {k:,} neighbours")
+    result = Neighbours(indices=np.zeros((count, k), np.int64), distances=np.zeros((count, k)))
+    with search.running(k, np.inf) as found:
+        for query, (indices, distances) in found:
+            result.indices[query], result.distances[query] = indices, distances
+    return result
+
+
+def within(
+    queries: Iterable[Graph] | Graph,
+    graphs: Iterable[Graph] | Graph | None = None,
+    *,
+    radius: float,
+    metric: Metric = DEFAULT_METRIC,
+    solver: Exact | None = None,
+    memory_budget: int | str = "1GiB",
+    progress: bool | None = None,
+) -> Matches:
+    """Every pair of a query and a graph at most `radius` apart, as the full matrix would give them.
+
+    A distance that ties with the radius counts, so a radius of 0 finds the duplicates.
+
+    Args:
+        queries: a list or a stack of graphs.
+        graphs: the collection to search. None means, for each query, the other queries; each pair
+            is then listed in both orders.
+        radius: the largest distance.
+        metric, solver, memory_budget, progress: as for `nearest`.
+
+    Example:
+        >>> import jaxdidm as jd
+        >>> points = [jd.Graph.from_edges([], features=[x]) for x in (0.0, 5.0, 1.0, 7.0)]
+        >>> found = jd.within(points, radius=1.5)
+        >>> found.queries, found.indices, found.distances
+        (array([0, 2]), array([2, 0]), array([1., 1.]))
+    """
+    radius = checked_number(radius, "radius")
+    search = _Search.checked(queries, graphs, metric, solver, memory_budget, progress)
+    count = len(search.queries)
+    indices, distances = [np.zeros(0, np.int64)] * (count + 1), [np.zeros(0)] * (count + 1)
+    pairs = 0
+    with search.running(None, radius) as found:
+        for query, (indices[query], distances[query]) in found:
+            pairs += len(indices[query])
+            memory.require_host(40 * pairs, f"the {pairs:,} pairs found so far in this radius")
+    return Matches(
+        queries=np.repeat(np.arange(count + 1), [len(own) for own in indices]),
+        indices=np.concatenate(indices),
+        distances=np.concatenate(distances),
+    )
+
+
+_Found = tuple[np.ndarray, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Search:
+    queries: list[Graph]
+    graphs: list[Graph] | None
+    metric: Metric
+    solver: Exact
+    budget: int
+    progress: bool | None
+
+    @classmethod
+    def checked(
+        cls,
+        queries: Iterable[Graph] | Graph,
+        graphs: Iterable[Graph] | Graph | None,
+        metric: Metric,
+        solver: Exact | None,
+        memory_budget: int | str,
+        progress: bool | None,
+    ) -> "_Search":
+        exact = chosen_solver(metric, Exact() if solver is None else solver)
+        if not isinstance(exact, Exact):
+            raise ValueError("searches use the exact solver: Sinkhorn's bounds cannot rank graphs")
+        budget = memory.parse_size(memory_budget, "memory_budget")
+        sides = listed_sides(metric, exact, queries=queries, graphs=graphs)
+        return cls(*sides, metric._validated(), exact._validated(), budget, progress)
+
+    @property
+    def choices(self) -> int:
+        """How many graphs each query meets."""
+        return len(self.queries) - 1 if self.graphs is None else len(self.graphs)
+
+    @contextlib.contextmanager
+    def running(self, k: int | None, radius: float) -> Iterator[Iterable[tuple[int, _Found]]]:
+        """Each query's number with its ranked graphs and distances, as they finish."""
+        if not self.queries or not self.choices:
+            yield []
+            return
+        metric, alone = self.metric, self.graphs is None
+        queries = graphs = Collection.pack(self.queries, metric, "queries").colouring(metric)
+        if self.graphs is not None:
+            graphs = Collection.pack(self.graphs, metric, "graphs").colouring(metric)
+        rows, columns = colour_counts(queries), None if alone else colour_counts(graphs)
+        largest = require_budget(rows, columns, memory.EXACT_BYTES, self.budget)
+        outer, inner = shared_out(self.solver._workers(), len(rows), self.budget // largest)
+        most_nodes = self.budget // (outer.threads * memory.EXACT_BYTES * int(rows.max())) - 1
+        ladder = Ladder(metric, queries, graphs, min(most_nodes, _MOST_NODES))
+
+        def search(query: int) -> _Found:
+            return _ranked(*ladder.search(query, k, radius, alone, inner), k)
+
+        with (
+            progress_bar(self.progress, len(rows), "query") as bar,
+            contextlib.closing(on_threads(search, range(len(rows)), outer)) as results,
+        ):
+            yield ((bar.update(), result)[1] for result in results)
+
+
+def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> _Found:
+    """Nearest first. The least distance left ties with all that are within rounding of it."""
+    order = np.argsort(distances)
+    indices, distances = indices[order], distances[order]
+    openers, opener = [], -np.inf
+    for distance in distances.tolist():
+        opener = opener if distance <= tie_limit(opener) else distance
+        openers.append(opener)
+    order = np.lexsort((indices, openers))[:k]
+    return indices[order], distances[order]
