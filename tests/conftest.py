@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 
 import jaxdidm as jd
 
+# POT would import PyTorch, where that is installed, which takes seconds.
+os.environ.setdefault("POT_BACKEND_DISABLE_PYTORCH", "1")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -6,19 +6,43 @@ from typing import Any
 
 import jax
 
-from jaxdidm import DIDM, DistanceMatrix, Exact, Graph, Sinkhorn, pairwise
+from jaxdidm import (
+    DIDM,
+    WL,
+    Boker,
+    DistanceMatrix,
+    Exact,
+    Graph,
+    Prokhorov,
+    Sinkhorn,
+    TreeMover,
+    pairwise,
+)
 from jaxdidm._cli.messages import counted, say
 from jaxdidm._distances.memory import parse_size
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._distances.solve import chosen_solver, solver_name
 from jaxdidm._workers import available_cores
 
-# Each solver's own options, under the names of its arguments.
+# Each metric's and solver's own options, under the names of its arguments.
+_METRICS = {
+    "didm": (DIDM, ("normalize", "truncate", "edge_features")),
+    "tree-mover": (TreeMover, ("weight",)),
+    "wl": (WL, ("laziness",)),
+    "boker": (Boker, ()),
+    "prokhorov": (Prokhorov, ()),
+}
 _SOLVERS = {"exact": (Exact, ("threads",)), "sinkhorn": (Sinkhorn, ("rtol", "max_steps"))}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     metric = parser.add_argument_group("metric")
+    metric.add_argument(
+        "--metric",
+        type=_metric_name,
+        choices=_METRICS,
+        help="default: the one whose options are given; else didm",
+    )
     metric.add_argument(
         "--depth",
         type=int,
@@ -29,14 +53,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     metric.add_argument(
         "--normalize",
         type=_word_or_number,
-        default=DIDM.normalize,
         metavar="{nodes,degree,NUMBER}",
-        help="what a neighbourhood's mass is divided by (default: %(default)s)",
+        help=f"didm: what a neighbourhood's mass is divided by (default: {DIDM.normalize})",
     )
     metric.add_argument(
         "--truncate",
         action="store_true",
-        help="cap ground costs at 2, which restores the triangle inequality",
+        default=None,
+        help="didm: cap ground costs at 2, which restores the triangle inequality",
+    )
+    metric.add_argument(
+        "--edge-features",
+        action="store_true",
+        default=None,
+        help="didm: compare edge features too, such as bond types",
+    )
+    metric.add_argument(
+        "--weight",
+        type=_one_or_several_numbers,
+        metavar="X[,X...]",
+        help=f"tree-mover: one weight, or one for each round (default: {TreeMover.weight})",
+    )
+    metric.add_argument(
+        "--laziness",
+        type=float,
+        metavar="X",
+        help=f"wl: the probability that the walk stays (default: {WL.laziness})",
     )
     solver = parser.add_argument_group("solver")
     solver.add_argument(
@@ -78,10 +120,12 @@ class Method:
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> "Method":
-        metric = DIDM(arguments.depth, arguments.normalize, arguments.truncate)
+        name, options = _asked(arguments, "metric", _METRICS)
+        metric = _METRICS[name or "didm"][0](depth=arguments.depth, **options)
+        name, options = _asked(arguments, "solver", _SOLVERS)
         return cls(
             metric=metric,
-            solver=chosen_solver(metric, _asked_solver(arguments)),
+            solver=chosen_solver(metric, None if name is None else _SOLVERS[name][0](**options)),
             memory_budget=parse_size(arguments.memory, "--memory"),
         )
 
@@ -112,23 +156,42 @@ class Method:
         return f"{jax.devices()[0].device_kind} ({jax.dtypes.canonicalize_dtype(float)})"
 
 
-def _asked_solver(arguments: argparse.Namespace) -> Exact | Sinkhorn | None:
-    name, options = arguments.solver, {}
-    for owner, (_, own) in _SOLVERS.items():
+def _asked(
+    arguments: argparse.Namespace, kind: str, choices: dict[str, Any]
+) -> tuple[str | None, dict[str, Any]]:
+    """The metric or solver that was named, or whose options were given, and those options."""
+    name, options = getattr(arguments, kind), {}
+    for owner, (_, own) in choices.items():
         for option in own:
             if getattr(arguments, option) is None:
                 continue
             name = name or owner
             if name != owner:
                 flag = "--" + option.replace("_", "-")
-                raise ValueError(f"{flag} is an option of the {owner} solver, not of {name}")
+                raise ValueError(f"{flag} is an option of the {owner} {kind}, not of {name}")
             options[option] = getattr(arguments, option)
-    return None if name is None else _SOLVERS[name][0](**options)
+    return name, options
 
 
 def _options(settings: Any) -> dict[str, Any]:
     values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _metric_name(text: str) -> str:
+    """Class names such as TreeMover are taken too."""
+    letters = text.lower().replace("ö", "o").replace("_", "").replace("-", "")
+    return next((name for name in _METRICS if name.replace("-", "") == letters), text)
+
+
+def _one_or_several_numbers(text: str) -> float | list[float]:
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"expected numbers such as 0.5 or 1,0.5: {text!r}"
+        ) from None
+    return numbers[0] if len(numbers) == 1 else numbers
 
 
 def _word_or_number(text: str) -> str | float:

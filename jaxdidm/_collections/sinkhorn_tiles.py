@@ -32,7 +32,7 @@ _CHUNKS_PER_CALL = 32  # short enough for Ctrl-C, long enough to keep the lanes 
 def is_dense(colouring: Colouring) -> np.ndarray:
     """For each graph, whether the shared kernel would gain more than shared colours do."""
     graphs = colouring.graphs
-    if not colouring.neighbourhoods:
+    if not colouring.neighbourhoods or colouring.arrivals:
         return np.zeros(graphs.size, bool)
     widths = colouring.neighbourhoods[-1].widths[graphs.points]
     mean_width = np.add.reduceat(widths, graphs.offsets[:-1]) / graphs.widths
@@ -121,12 +121,19 @@ class _SinkhornColours(ColourTransport):
                 met &= ~missed
         return met
 
-    def _solve(self, ground: Ground, rows: Ragged, columns: Ragged, kept: Array, weight: Array) -> Array:
+    def _solve(
+        self, ground: Ground, rows: Ragged, columns: Ragged, kept: Array, weight: Array
+    ) -> Array:
         dtype, shape = working_dtype(), (rows.size, columns.size)
         kept = np.broadcast_to(kept, shape)
-        results = Solved(*(np.zeros(shape, dtype) for _ in range(4)), np.ones(shape, bool), None, None)
+        results = Solved(
+            *(np.zeros(shape, dtype) for _ in range(4)), np.ones(shape, bool), None, None
+        )
         # One shape for all levels of the tile, and a square one unless that wastes much.
-        sizes = [_power(max(side.num_colours, side.graphs.size), 256) for side in (self.rows, self.columns)]
+        sizes = [
+            _power(max(side.table_size, side.graphs.size), 256)
+            for side in (self.rows, self.columns)
+        ]
         if max(sizes) <= 2 * min(sizes):
             sizes = [max(sizes)] * 2
         table = jax.device_put(_padded_ground(ground, *sizes))
@@ -143,7 +150,10 @@ class _SinkhornColours(ColourTransport):
             places = np.flatnonzero(kinds == kind)
             for start in range(0, len(places), length):
                 xs, ys = np.divmod(places[start : start + length], columns.size)
-                queue = np.resize(xs, length).astype(np.int32), np.resize(ys, length).astype(np.int32)
+                queue = (
+                    np.resize(xs, length).astype(np.int32),
+                    np.resize(ys, length).astype(np.int32),
+                )
                 target = level_target(self.solver, share, kept[queue], weight, dtype)
                 target = jax.tree.map(lambda part: np.asarray(part, dtype), target)
                 solved = _solve_listed(

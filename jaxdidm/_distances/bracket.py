@@ -20,14 +20,18 @@ class Bracket(NamedTuple):
     converged: Array
 
 
-def level_target(solver: Sinkhorn, share: Array, kept: Array, weight: Array, dtype: np.dtype) -> Target:
+def level_target(
+    solver: Sinkhorn, share: Array, kept: Array, weight: Array, dtype: np.dtype
+) -> Target:
     """The target for problems that enter as `kept + weight * value`, given a share of `rtol`."""
     scaled = absolute = 0.0 * share
     if solver.atol is None:
         scaled = share / 2 * solver._absolute_tolerance(1.0, dtype)
     else:
         absolute = share / 2 * divide_or_zero(solver.atol, weight)
-    return Target(share * solver.rtol, scaled, absolute, divide_or_zero(kept, weight), solver.epsilon)
+    return Target(
+        share * solver.rtol, scaled, absolute, divide_or_zero(kept, weight), solver.epsilon
+    )
 
 
 def read_bracket(
@@ -51,4 +55,6 @@ def num_layers(solver: Sinkhorn) -> int:
 
 
 def layers(solver: Sinkhorn, lower: Array, entropic: Array, upper: Array) -> Array:
-    return namespace(lower).stack([lower, upper] if solver.epsilon is None else [lower, entropic, upper])
+    return namespace(lower).stack(
+        [lower, upper] if solver.epsilon is None else [lower, entropic, upper]
+    )

@@ -13,6 +13,9 @@ class Transport(Protocol):
     def lift(self, cost: Array, source: int, level: int) -> Array:
         """Level `source`'s matrix on the rows and columns of `level`, which may be finer."""
 
+    def along_edges(self, level: int, cost: Array) -> Array:
+        """With edge features, the costs between edges: their far ends' plus their features'."""
+
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         """Transport between all pairs of neighbourhoods.
 
@@ -29,5 +32,6 @@ def cascade(metric: Metric, feature_cost: Array, transport: Transport) -> tuple[
     for level in range(1, metric.depth + 1):
         source, weight = metric._kept_level(level), metric._weight(level)
         kept = 0.0 if source is None else transport.lift(cost if source else first, source, level)
-        cost = kept + weight * transport.neighbourhoods(level, metric._ground(cost), kept, weight)
+        ground = metric._ground(transport.along_edges(level, cost))
+        cost = kept + weight * transport.neighbourhoods(level, ground, kept, weight)
     return transport.graphs(metric._last_ground(cost)), cost

@@ -6,6 +6,7 @@ value is a scalar, so this one gradient serves forward and reverse mode alike.
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -95,28 +96,29 @@ def _run(pair: Pair, *, record: bool) -> Outcome:
 @dataclasses.dataclass
 class _Replay(NodeTransport):
     def solve(self, ground: Ground, rows: Measures, columns: Measures) -> Array:
-        return _recorded(self.pair.solver, ground, rows, columns, self.steps.pop(0))
+        unit_masses = self.pair.metric._has_unit_masses()
+        return _recorded(unit_masses, self.pair.solver, ground, rows, columns, self.steps.pop(0))
 
 
-@jax.custom_vjp
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _recorded(
-    solver: Solver, ground: Ground, rows: Measures, columns: Measures, step: Step
+    unit_masses: bool, solver: Solver, ground: Ground, rows: Measures, columns: Measures, step: Step
 ) -> Array:
     return step.values
 
 
-def _recorded_forward(*arguments: Any) -> tuple[Array, Any]:
+def _recorded_forward(unit_masses: bool, *arguments: Any) -> tuple[Array, Any]:
     return arguments[-1].values, arguments
 
 
-def _recorded_backward(arguments: Any, weights: Array) -> tuple[Any, ...]:
+def _recorded_backward(unit_masses: bool, arguments: Any, weights: Array) -> tuple[Any, ...]:
     solver, ground, rows, columns, step = arguments
     solver_slopes = None
     if isinstance(solver, Exact):
-        parts = exact_callback.pull_back(solver, ground, rows, columns, weights)
+        parts = exact_callback.pull_back(solver, ground, rows, columns, weights, unit_masses)
     else:
         parts, solver_slopes = slopes.pull_back(
-            solver, ground, rows, columns, step.potentials, weights
+            solver, ground, rows, columns, step.potentials, weights, unit_masses
         )
     ground_slopes, row_slopes, column_slopes = parts
     return (

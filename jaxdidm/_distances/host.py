@@ -7,7 +7,7 @@ import numpy as np
 from jaxdidm._arrays import Array
 from jaxdidm._distances import feature_cost
 from jaxdidm._distances.cascade import cascade
-from jaxdidm._distances.colours import Colouring
+from jaxdidm._distances.colours import Arrivals, Colouring
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._transport import exact
 from jaxdidm._transport.problem import Ground, Ragged, tie_tolerance
@@ -40,6 +40,14 @@ class ColourTransport:
     def lift(self, cost: Array, source: int, level: int) -> Array:
         rows, columns = self.rows.ancestors(source, level), self.columns.ancestors(source, level)
         return cost.take(columns, axis=-1).take(rows, axis=-2)
+
+    def along_edges(self, level: int, cost: Array) -> Array:
+        if not self.rows.arrivals:
+            return cost
+        rows, columns = self.rows.arrivals[level - 1], self.columns.arrivals[level - 1]
+        between_edges = feature_cost.on_host(None, *_same_width(rows, columns))
+        between_ends = cost.take(columns.colours, axis=-1).take(rows.colours, axis=-2)
+        return between_ends + between_edges.astype(cost.dtype)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +94,16 @@ class ExactColours(ColourTransport):
         if np.isnan(values.max()):
             raise RuntimeError("the exact solver reached its limit of pivots; please report this")
         return values
+
+
+def _same_width(rows: Arrivals, columns: Arrivals) -> list[np.ndarray]:
+    """Both sides' edge features. A side without edges has none that count, so any width fits it."""
+    widths = rows.features.shape[1], columns.features.shape[1]
+    if widths[0] == widths[1]:
+        return [rows.features, columns.features]
+    if rows.real and columns.real:
+        raise ValueError(f"edge feature widths differ between the two sides: {widths}")
+    return [np.zeros((len(side.colours), 1)) for side in (rows, columns)]
 
 
 def _share_of_colour(nodes: Ragged) -> np.ndarray:

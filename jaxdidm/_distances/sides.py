@@ -16,6 +16,9 @@ class Side(NamedTuple):
     nodes: Measures  # one, over all nodes
     active: Array  # False on padding, whose problems need no solving
     valid: Array
+    # If edge features count, the neighbourhoods' points are edges, with these ends and features.
+    edge_ends: Array = None
+    edge_features: Array = None
 
 
 def features_and_side(graph: Graph, metric: Metric) -> tuple[Array, Side]:
@@ -47,4 +50,9 @@ def features_and_side(graph: Graph, metric: Metric) -> tuple[Array, Side]:
         masses = jnp.pad(masses, ((1, 0), (int(points is None), 0)))
         points = None if points is None else jnp.pad(points + 1, ((1, 0), (0, 0)))
         nodes, active = jnp.pad(nodes, (1, 0)), jnp.pad(active, (1, 0), constant_values=True)
-    return features, Side(Measures(points, masses), Measures(None, nodes[None]), active, valid)
+    edges: list[Array] = []
+    if metric._reads_edges():
+        points, *edges = device.edge_table(graph)
+        valid &= jnp.isfinite(edges[1]).all()
+    measures = Measures(points, masses), Measures(None, nodes[None])
+    return features, Side(*measures, active, valid, *edges)

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxdidm._arrays import Array, is_traced, round_up, working_dtype
 from jaxdidm._distances import feature_cost, memory
-from jaxdidm._distances.colours import colour, prepared
+from jaxdidm._distances.colours import colour, prepared, without_unread
 from jaxdidm._distances.envelope import differentiable_outcome
 from jaxdidm._distances.host import ExactColours
 from jaxdidm._distances.metrics.base import Metric
@@ -18,8 +18,9 @@ from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._distances.sides import features_and_side
 from jaxdidm._distances.solution import Solution
 from jaxdidm._distances.traced import Pair, Solver
-from jaxdidm._graph.graph import Graph, require_single
-from jaxdidm._graph.padding import pad_dense, pad_sparse, require_same_columns
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph, GraphLike
+from jaxdidm._graph.padding import pad_dense, pad_sparse, require_same_columns, with_edge_features
 from jaxdidm._transport.exact import Exact
 from jaxdidm._transport.kernel_layout import suits_shared_kernel
 from jaxdidm._transport.sinkhorn import Sinkhorn
@@ -28,12 +29,12 @@ DEFAULT_METRIC = DIDM()
 
 
 def distance(
-    g: Graph, h: Graph, *, metric: Metric = DEFAULT_METRIC, solver: Solver | None = None
+    g: GraphLike, h: GraphLike, *, metric: Metric = DEFAULT_METRIC, solver: Solver | None = None
 ) -> jax.Array:
     """The distance between two graphs, as a scalar. It works under jit, vmap and grad.
 
     Args:
-        g, h: the graphs.
+        g, h: the graphs: `Graph`s, or those of networkx, PyTorch Geometric, jraph or SciPy.
         metric: which distance.
         solver: None means `Exact()` on a CPU, and `Sinkhorn()` on a GPU or TPU.
 
@@ -48,7 +49,7 @@ def distance(
 
 
 def solve(
-    g: Graph, h: Graph, *, metric: Metric = DEFAULT_METRIC, solver: Solver | None = None
+    g: GraphLike, h: GraphLike, *, metric: Metric = DEFAULT_METRIC, solver: Solver | None = None
 ) -> Solution:
     """`distance`, with its bounds, its coupling and the distances between nodes.
 
@@ -82,10 +83,12 @@ def solver_name(solver: Solver) -> str:
 
 def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details: bool) -> Solution:
     solver = chosen_solver(metric, solver)
-    require_single(g)
-    require_single(h)
+    g, h = (as_graph(graph, edge_features=metric._reads_edges()) for graph in (g, h))
     if metric._reads_features:
         require_same_columns(g, h, "the first graph", "the second")
+    g, h = without_unread(g, metric), without_unread(h, metric)
+    if metric._reads_edges():
+        g, h = with_edge_features([g, h], ["the first graph", "the second graph"])
     # A user's cost may close over tracers, which only calling it would reveal.
     if is_traced(g, h, metric, solver) or metric._feature_cost() is not None:
         for graph, name in ((g, "the first graph"), (h, "the second graph")):
@@ -102,9 +105,12 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
     if details:
         places = np.ix_(np.asarray(g.node_weights) > 0, np.asarray(h.node_weights) > 0)
 
-        def on_given_nodes(matrix: Array) -> np.ndarray:
+        def on_given_nodes(matrix: Array) -> Array:
             full = np.zeros((g.num_nodes, h.num_nodes), matrix.dtype)
-            full[places] = matrix[: bare_g.num_nodes, : bare_h.num_nodes]
+            matrix = matrix[: bare_g.num_nodes, : bare_h.num_nodes]
+            if is_traced(matrix):
+                return jnp.asarray(full).at[places].set(matrix)
+            full[places] = matrix
             return full
 
         solution = dataclasses.replace(
@@ -117,7 +123,7 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
 
 def _solve_on_host(g: Graph, h: Graph, metric: Metric, solver: Exact, details: bool) -> Solution:
     rows, columns = colour([g], metric), colour([h], metric)
-    entries = g.num_nodes * h.num_nodes if details else rows.num_colours * columns.num_colours
+    entries = max(details * g.num_nodes * h.num_nodes, rows.table_size * columns.table_size)
     memory.require_host(memory.EXACT_BYTES * entries, f"a pair of {_sizes(g, h)}")
     transport = ExactColours(metric, rows, columns, solver._workers())
     values, cost = transport.run()
@@ -143,12 +149,18 @@ def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: 
     degree = 4
     while degree < max(g._max_degree or 0, h._max_degree or 0):
         degree *= 2
-    if suits_shared_kernel(*sizes, min(degree, sizes[0]), min(degree, sizes[1])):
+    if metric._reads_edges():
+        # The cost table has a row for each stored edge, so these are padded no more than needed.
+        padded = zip((g, h), sizes, strict=True)
+        g, h = (pad_sparse(x, n, round_up(len(x._senders)), degree) for x, n in padded)
+    elif suits_shared_kernel(*sizes, min(degree, sizes[0]), min(degree, sizes[1])):
         g, h = pad_dense(g, sizes[0]), pad_dense(h, sizes[1])
     else:
         g, h = (pad_sparse(x, n, n * degree, degree) for x, n in zip((g, h), sizes, strict=True))
-    with jax.ensure_compile_time_eval():
-        solution = jax.device_get(_solve_traced(g, h, metric, solver, details))
+    solution = _solve_traced(g, h, metric, solver, details)
+    if is_traced(solution):  # constants of a caller's jit
+        return solution
+    solution = jax.device_get(solution)
     if np.isnan(solution.value):
         raise ValueError(
             f"the costs overflow {working_dtype()}; scale the features down, or use Exact()"
@@ -158,9 +170,10 @@ def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: 
 
 def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool) -> Solution:
     if jax.default_backend() == "cpu":
-        memory.require_host(
-            memory.EXACT_BYTES * g.num_nodes * h.num_nodes, f"a pair of {_sizes(g, h)}"
-        )
+        entries = g.num_nodes * h.num_nodes
+        if metric._reads_edges():
+            entries = max(entries, g._edge_weights.size * h._edge_weights.size)
+        memory.require_host(memory.EXACT_BYTES * entries, f"a pair of {_sizes(g, h)}")
     function, cost = metric._feature_cost(), None
     if function is not None:
         # Outside the jit below, since the function need not be hashable or hold only arrays.
@@ -183,7 +196,11 @@ def _compiled(
     )
     if cost is None:
         cost = feature_cost.on_device(feature_cost.euclidean, row_features, column_features)
-    outcome = differentiable_outcome(Pair(metric, solver, cost, rows, columns))
+    edge_cost = None
+    if metric._reads_edges():
+        edges = rows.edge_features, columns.edge_features
+        edge_cost = feature_cost.on_device(feature_cost.euclidean, *edges)
+    outcome = differentiable_outcome(Pair(metric, solver, cost, rows, columns, edge_cost))
     given = np.s_[-g.num_nodes :, -h.num_nodes :]  # without the blank
     return Solution(
         value=outcome.value,

@@ -26,6 +26,7 @@ class Pair(NamedTuple):
     feature_cost: Array
     rows: Side
     columns: Side
+    edge_cost: Array = None
 
     @property
     def active(self) -> Array:
@@ -59,6 +60,12 @@ class NodeTransport:
     def lift(self, cost: Array, source: int, level: int) -> Array:
         return cost
 
+    def along_edges(self, level: int, cost: Array) -> Array:
+        pair = self.pair
+        if pair.edge_cost is None:
+            return cost
+        return cost[..., pair.rows.edge_ends, :][..., pair.columns.edge_ends] + pair.edge_cost
+
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         return self.solve(ground, self.pair.rows.neighbourhoods, self.pair.columns.neighbourhoods)
 
@@ -90,7 +97,7 @@ def run_exact(pair: Pair) -> Outcome:
     )
     # The plan is the derivative in the costs. Under jit it is computed only if it is used.
     slopes, _, _ = exact_callback.pull_back(
-        pair.solver, ground, rows, columns, jnp.ones_like(values)
+        pair.solver, ground, rows, columns, jnp.ones_like(values), unit_masses=False
     )
     return Outcome(value, value, value, jnp.isfinite(value), slopes.cost, cost, transport.steps)
 

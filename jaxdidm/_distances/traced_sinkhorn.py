@@ -27,7 +27,8 @@ def run_sinkhorn(pair: Pair, record: bool) -> Outcome:
     So the shared kernel first meets the shares on average, then tighter ones, and only then each.
     """
     slots = (side.neighbourhoods.masses.shape[1] for side in (pair.rows, pair.columns))
-    dense = pair.metric.depth > 0 and suits_shared_kernel(*pair.feature_cost.shape, *slots)
+    points = pair.feature_cost if pair.edge_cost is None else pair.edge_cost
+    dense = pair.metric.depth > 0 and suits_shared_kernel(*points.shape, *slots)
     one = jnp.ones((), pair.feature_cost.dtype)
     if not dense or pair.solver.epsilon is not None:
         return _attempt(pair, one, jnp.asarray(True), record)
@@ -52,7 +53,9 @@ def _attempt(pair: Pair, tightening: Array, each: Array, record: bool) -> Outcom
     first = jnp.stack([pair.feature_cost] * num_layers(pair.solver))
     values, costs = cascade(pair.metric, first, transport)
     last = transport.steps[-1].potentials
-    heaviest = jnp.maximum(*(side.neighbourhoods.masses.sum(1).max() for side in (pair.rows, pair.columns)))
+    heaviest = jnp.maximum(
+        *(side.neighbourhoods.masses.sum(1).max() for side in (pair.rows, pair.columns))
+    )
     bracket = read_bracket(
         pair.solver,
         *(values[layer, 0, 0] for layer in (LOWER, SOLVED, UPPER)),
@@ -79,7 +82,7 @@ class _SinkhornNodes(NodeTransport):
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         pair = self.pair
         batch = _all_pairs(ground, pair.rows.neighbourhoods, pair.columns.neighbourhoods)
-        kept = jnp.broadcast_to(kept, ground.cost.shape)[LOWER].ravel()
+        kept = jnp.broadcast_to(kept, (len(ground.cost), *pair.feature_cost.shape))[LOWER].ravel()
         share = self.tightening * _LEVELS_SHARE / pair.metric.depth
         return self._solve(batch, pair.active.ravel(), share, kept, weight, self.record)
 

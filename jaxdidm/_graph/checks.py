@@ -19,6 +19,19 @@ def shaped_features(features: Any, num_nodes: int) -> Array:
     return features[:, None] if features.ndim == 1 else features
 
 
+def shaped_edge_features(edge_features: Any, shape: tuple[int, ...]) -> Array:
+    """Edge features with a last axis of columns after `shape`, or None."""
+    if edge_features is None:
+        return None
+    features = as_floats(edge_features, "edge_features")
+    if features.shape == shape or features.shape == (0, 0):
+        return features.reshape(*shape, 1)
+    if features.shape[:-1] != shape or features.shape[-1] == 0:
+        wanted = ", ".join(map(str, shape))
+        raise ValueError(f"edge_features must have shape [{wanted}, columns]; got {features.shape}")
+    return features
+
+
 def shaped_weights(weights: Any, count: int, name: str) -> Array:
     """One weight for each of `count` nodes or edges; none means all 1."""
     if weights is None:
@@ -93,3 +106,17 @@ def check_numbers(
                     f"edge ({sender}, {receiver}) has weight {weight}; "
                     "weights must be finite and not negative"
                 )
+
+
+def check_edge_features(
+    edge_features: Array, node_weights: Array, senders: Array, receivers: Array
+) -> None:
+    """Refuse concrete edge features that are not finite, except on padding."""
+    if edge_features is None or is_traced(edge_features, node_weights, senders, receivers):
+        return
+    real = np.append(np.asarray(node_weights) > 0, False)
+    places = np.nonzero(~np.isfinite(np.asarray(edge_features)).all(axis=-1))
+    ends = places if senders is None else (np.asarray(senders)[places], receivers[places])
+    for sender, receiver in zip(*ends, strict=True):
+        if real[sender] and real[receiver]:
+            raise ValueError(f"the features of edge ({sender}, {receiver}) are not finite")

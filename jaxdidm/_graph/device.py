@@ -22,8 +22,12 @@ def masked(graph: Graph) -> Graph:
         real_edge = real[:, None] & real[None, :]
     else:
         real_edge = jnp.append(real, False)[graph._senders] & real[graph._receivers]
+    edge_features = graph._edge_features
+    if edge_features is not None:
+        edge_features = jnp.where(real_edge[..., None], jnp.asarray(edge_features, dtype), 0.0)
     return dataclasses.replace(
         graph,
+        _edge_features=edge_features,
         _features=jnp.where(real[:, None], jnp.asarray(graph.features, dtype), 0.0),
         _node_weights=jnp.where(real, node_weights, 0.0),
         _edge_weights=jnp.where(real_edge, jnp.asarray(graph._edge_weights, dtype), 0.0),
@@ -52,11 +56,22 @@ def neighbour_table(graph: Graph) -> tuple[Array, Array]:
     """Neighbours and edge weights, one row a node. A dense graph's neighbours are None: all."""
     if graph._senders is None:
         return None, graph._edge_weights
+    return _by_sender(graph, graph._receivers), _by_sender(graph, graph._edge_weights)
+
+
+def edge_table(graph: Graph) -> tuple[Array, Array, Array]:
+    """Each stored edge's number, laid out as in `neighbour_table`; its receiver; its features."""
+    size, features = graph.num_nodes, graph._edge_features
+    if graph._senders is None:
+        numbers = jnp.arange(size * size, dtype=jnp.int32)
+        return numbers.reshape(size, size), numbers % size, features.reshape(size * size, -1)
+    numbers = _by_sender(graph, jnp.arange(len(features), dtype=jnp.int32))
+    # One more edge, so that a graph without any has something for its empty slots to name.
+    return numbers, jnp.pad(graph._receivers, (0, 1)), jnp.pad(features, ((0, 1), (0, 0)))
+
+
+def _by_sender(graph: Graph, entries: Array) -> Array:
     senders = jnp.asarray(graph._senders)
     slots = jnp.arange(len(senders)) - jnp.searchsorted(senders, senders).astype(int)
     shape = graph.num_nodes, max(1, graph._max_degree or 0)
-
-    def table(entries: Array) -> Array:
-        return jnp.zeros(shape, entries.dtype).at[senders, slots].set(entries, mode="drop")
-
-    return table(graph._receivers), table(graph._edge_weights)
+    return jnp.zeros(shape, entries.dtype).at[senders, slots].set(entries, mode="drop")

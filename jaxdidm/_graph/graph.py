@@ -1,7 +1,7 @@
 """The graph type."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +27,17 @@ class Graph:
     _edge_weights: Array
     _senders: Array = None
     _receivers: Array = None
+    _edge_features: Array = None  # a row for each entry of `_edge_weights`
     _max_degree: int | None = dataclasses.field(default=None, metadata={"static": True})
 
     @classmethod
     def from_dense(
-        cls, adjacency: Any, features: Any = None, *, node_weights: Any = None
+        cls,
+        adjacency: Any,
+        features: Any = None,
+        *,
+        node_weights: Any = None,
+        edge_features: Any = None,
     ) -> "Graph":
         """A graph that keeps every entry of its adjacency matrix. All arguments may be traced.
 
@@ -39,6 +45,7 @@ class Graph:
             adjacency: `[n, n]` weights, not negative. Row x holds x's neighbours.
             features: `[n, d]`, or `[n]` for one column. None means a constant feature.
             node_weights: `[n]` multiplicities, not negative. None means all 1.
+            edge_features: `[n, n, k]`, or `[n, n]` for one column; see `DIDM(edge_features=True)`.
 
         Example:
             >>> import jaxdidm as jd
@@ -50,6 +57,7 @@ class Graph:
             _features=checks.shaped_features(features, len(adjacency)),
             _node_weights=checks.shaped_weights(node_weights, len(adjacency), "node_weights"),
             _edge_weights=adjacency,
+            _edge_features=checks.shaped_edge_features(edge_features, adjacency.shape),
         )._checked()
 
     @classmethod
@@ -61,6 +69,7 @@ class Graph:
         num_nodes: int | None = None,
         edge_weights: Any = None,
         node_weights: Any = None,
+        edge_features: Any = None,
     ) -> "Graph":
         """An undirected graph that stores only its edges. All but `edges` may be traced.
 
@@ -72,6 +81,7 @@ class Graph:
                 one more than the largest node number.
             edge_weights: `[E]` weights, not negative. None means all 1.
             node_weights: `[n]` multiplicities, not negative. None means all 1.
+            edge_features: `[E, k]`, or `[E]` for one column; see `DIDM(edge_features=True)`.
 
         Example:
             >>> import jaxdidm as jd
@@ -81,13 +91,17 @@ class Graph:
         edges = checks.shaped_edges(edges)
         num_nodes = _count_nodes(edges, num_nodes, features, node_weights)
         weights = checks.shaped_weights(edge_weights, len(edges), "edge_weights")
-        senders, receivers, weights = _both_directions(edges, weights, num_nodes)
+        senders, receivers, weights = _both_directions(edges, weights, num_nodes, "weights")
+        edge_features = checks.shaped_edge_features(edge_features, (len(edges),))
+        if edge_features is not None:
+            edge_features = _both_directions(edges, edge_features, num_nodes, "features")[2]
         return cls(
             _features=checks.shaped_features(features, num_nodes),
             _node_weights=checks.shaped_weights(node_weights, num_nodes, "node_weights"),
             _edge_weights=weights,
             _senders=senders,
             _receivers=receivers,
+            _edge_features=edge_features,
             _max_degree=int(np.bincount(senders, minlength=1).max()),
         )._checked()
 
@@ -102,26 +116,34 @@ class Graph:
         return self._node_weights
 
     @property
+    def edge_features(self) -> Array:
+        """`[n, n, k]` edge features, laid out like `to_dense()`; None if the graph has none."""
+        return None if self._edge_features is None else self._as_matrix(self._edge_features)
+
+    @property
     def num_nodes(self) -> int:
         """The number of nodes, padding included."""
         return self._node_weights.shape[-1]
 
     def to_dense(self) -> Array:
         """The `[n, n]` adjacency matrix; for a stack, one for each graph."""
+        return self._as_matrix(self._edge_weights[..., None])[..., 0]
+
+    def _as_matrix(self, entries: Array) -> Array:
         if self._senders is None:
-            return self._edge_weights
+            return entries
         size, batch = self.num_nodes, self._senders.shape[:-1]
         places = (
             *np.indices(self._senders.shape, sparse=True)[:-1],
             self._senders,
             self._receivers,
         )
-        shape = (*batch, size + 1, size)  # the extra row takes the padding entries
-        if namespace(self._edge_weights, self._senders) is jnp:
-            return jnp.zeros(shape).at[places].set(self._edge_weights)[..., :size, :]
-        adjacency = np.zeros(shape)
-        adjacency[places] = self._edge_weights
-        return adjacency[..., :size, :]
+        shape = (*batch, size + 1, size, entries.shape[-1])  # the extra row takes the padding
+        if namespace(entries, self._senders) is jnp:
+            return jnp.zeros(shape).at[places].set(entries)[..., :size, :, :]
+        matrix = np.zeros(shape)
+        matrix[places] = entries
+        return matrix[..., :size, :, :]
 
     def replace(
         self, *, features: Any = None, node_weights: Any = None, adjacency: Any = None
@@ -133,7 +155,9 @@ class Graph:
         if node_weights is None:
             node_weights = self._node_weights
         if adjacency is not None:
-            return Graph.from_dense(adjacency, features, node_weights=node_weights)
+            return Graph.from_dense(
+                adjacency, features, node_weights=node_weights, edge_features=self.edge_features
+            )
         return dataclasses.replace(
             self,
             _features=checks.shaped_features(features, self.num_nodes),
@@ -144,6 +168,9 @@ class Graph:
         checks.check_numbers(
             self._features, self._node_weights, self._edge_weights, self._senders, self._receivers
         )
+        checks.check_edge_features(
+            self._edge_features, self._node_weights, self._senders, self._receivers
+        )
         return self
 
     def __repr__(self) -> str:
@@ -153,8 +180,14 @@ class Graph:
         parts = [f"stack of {size}" for size in batch]
         parts.append(f"{nodes} node{'s' * (nodes != 1)}")
         parts.append(f"{columns} feature column{'s' * (columns != 1)}")
+        if self._edge_features is not None:
+            parts.append(f"{self._edge_features.shape[-1]} on edges")
         parts.append("dense" if self._senders is None else f"largest degree {self._max_degree}")
         return f"Graph({', '.join(parts)})"
+
+
+# A `Graph`, or a graph of a library that is never imported here and so cannot be named.
+GraphLike: TypeAlias = Graph | Any
 
 
 def require_single(graph: Any) -> None:
@@ -189,26 +222,26 @@ def _count_nodes(edges: np.ndarray, num_nodes: int | None, *per_node: Any) -> in
 
 
 def _both_directions(
-    edges: np.ndarray, weights: Array, num_nodes: int
+    edges: np.ndarray, values: Array, num_nodes: int, name: str
 ) -> tuple[np.ndarray, np.ndarray, Array]:
-    """Each distinct edge once in each direction, sorted by sender."""
-    xp = namespace(weights)
+    """Each distinct edge once in each direction, sorted by sender, with its weight or features."""
     listed = np.concatenate([edges, edges[:, ::-1]])
-    weights = xp.concatenate([weights, weights])
+    values = namespace(values).concatenate([values, values])
     keys, first, entry = np.unique(
         listed[:, 0] * num_nodes + listed[:, 1], return_index=True, return_inverse=True
     )
-    kept = weights[first]
-    if is_traced(weights):
+    kept = values[first]
+    if is_traced(values):
         # The mean gives each listing the same gradient, so a descent step keeps them equal.
-        agreeing = jnp.where(weights == kept[entry], weights, jnp.nan)
-        kept = jax.ops.segment_sum(agreeing, entry, len(keys)) / np.bincount(entry).astype(float)
+        agreeing = jnp.where(values == kept[entry], values, jnp.nan)
+        listings = np.bincount(entry).reshape(len(keys), *[1] * (values.ndim - 1))
+        kept = jax.ops.segment_sum(agreeing, entry, len(keys)) / listings.astype(float)
     else:
-        clashes = (weights != kept[entry]) & ~(np.isnan(weights) & np.isnan(kept[entry]))
+        clashes = (values != kept[entry]) & ~(np.isnan(values) & np.isnan(kept[entry]))
         if clashes.any():
-            row = np.argmax(clashes)
+            row = np.argwhere(clashes)[0, 0]
             raise ValueError(
-                f"edge ({listed[row, 0]}, {listed[row, 1]}) is listed with two weights, "
-                f"{kept[entry[row]]} and {weights[row]}"
+                f"edge ({listed[row, 0]}, {listed[row, 1]}) is listed with two {name}, "
+                f"{kept[entry[row]]} and {values[row]}"
             )
     return (keys // num_nodes).astype(np.int32), (keys % num_nodes).astype(np.int32), kept

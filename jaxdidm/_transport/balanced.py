@@ -27,11 +27,15 @@ class Batch(NamedTuple):
     ys: Array
 
     @classmethod
-    def build(cls, ground: Ground, rows: Measures, columns: Measures, xs: Array, ys: Array) -> "Batch":
+    def build(
+        cls, ground: Ground, rows: Measures, columns: Measures, xs: Array, ys: Array
+    ) -> "Batch":
         price = jnp.minimum(ground.row_surplus.min(), ground.column_surplus.min())
         last_row = jnp.pad(ground.column_surplus - price, ((0, 0), (0, 1)))
         costs = jnp.concatenate([ground.cost, ground.row_surplus[..., None] - price], axis=2)
-        return cls(jnp.concatenate([costs, last_row[:, None]], axis=1), price, rows, columns, xs, ys)
+        return cls(
+            jnp.concatenate([costs, last_row[:, None]], axis=1), price, rows, columns, xs, ys
+        )
 
     @property
     def block_shape(self) -> tuple[int, int]:
@@ -152,7 +156,9 @@ def soft_transform(cost: Array, g: Array, b: Array, epsilon: Array) -> tuple[Arr
 
 def potential_slope(g: Array, epsilon: Array, earlier_g: Array, earlier_epsilon: Array) -> Array:
     """Potentials become linear in epsilon, so two solves predict them at the next one, and at 0."""
-    return jnp.where(earlier_epsilon > epsilon, 1 / (earlier_epsilon - epsilon), 0.0) * (earlier_g - g)
+    return jnp.where(earlier_epsilon > epsilon, 1 / (earlier_epsilon - epsilon), 0.0) * (
+        earlier_g - g
+    )
 
 
 def dual_bound(cost: Array, transposed: Array, g: Array, a: Array, b: Array) -> Array:

@@ -76,10 +76,12 @@ def pull_back(
     weights: np.ndarray,
     tie_tolerance: float,
     workers: Workers,
+    unit_masses: bool = False,
 ) -> tuple[Ground, np.ndarray, np.ndarray]:
     """The derivatives of `sum(weights * values)` in the ground costs and in each slot's mass.
 
     Problems of nonzero weight are solved again, so that no plan has to be stored.
+    `unit_masses` says that mass put in an empty slot is taken from the others, so ties stay ties.
     """
     from jaxdidm._transport import simplex
 
@@ -96,7 +98,9 @@ def pull_back(
         fixed = ground, rows, columns, row_slots, column_slots
         slopes = Ground(*ground_slopes), row_slopes, column_slopes
         workers.alone().run(
-            lambda call: simplex.pull_back_range(*fixed, call, weights, tie_tolerance, *slopes),
+            lambda call: simplex.pull_back_range(
+                *fixed, call, weights, tie_tolerance, unit_masses, *slopes
+            ),
             calls[share :: len(shares)],
         )
 

@@ -27,7 +27,12 @@ def solve_all(
 
 
 def pull_back(
-    solver: exact.Exact, ground: Ground, rows: Measures, columns: Measures, weights: Array
+    solver: exact.Exact,
+    ground: Ground,
+    rows: Measures,
+    columns: Measures,
+    weights: Array,
+    unit_masses: bool,
 ) -> tuple[Ground, Array, Array]:
     """The derivatives of `sum(weights * values)` in the ground costs and the two sides' masses."""
     tolerance = tie_tolerance(ground.cost.dtype)
@@ -35,7 +40,9 @@ def pull_back(
     def on_host(
         workers: Workers, ground: Ground, rows: Ragged, columns: Ragged, weights: np.ndarray
     ) -> list[Array]:
-        return jax.tree.leaves(exact.pull_back(ground, rows, columns, weights, tolerance, workers))
+        return jax.tree.leaves(
+            exact.pull_back(ground, rows, columns, weights, tolerance, workers, unit_masses)
+        )
 
     shapes = [part.shape for part in (*ground, rows.masses, columns.masses)]
     *slopes, row_slopes, column_slopes = _call(

@@ -129,7 +129,11 @@ def _share(costs: Array, used_rows: Array, used_columns: Array) -> _Shared:
         jnp.append(row_shift, least(cost[-1, :-1] - column_shift, used_columns)),
         jnp.append(column_shift, least(cost[:-1, -1] - row_shift, used_rows)),
     )
-    used = (jnp.append(used_rows, True)[:, None] & jnp.append(used_columns, True)).at[-1, -1].set(False)
+    used = (
+        (jnp.append(used_rows, True)[:, None] & jnp.append(used_columns, True))
+        .at[-1, -1]
+        .set(False)
+    )
     reduced = jnp.where(used, jnp.maximum(cost - row_shift[:, None] - column_shift, 0.0), 0.0)
     spread = jnp.where(reduced.max() > 0, reduced.max(), jnp.maximum(cost.max(), 1e-20) * 1e-4)
     return _Shared(jnp.where(used, costs, 0.0), reduced, row_shift, column_shift, spread)
@@ -182,18 +186,32 @@ def _solve_chunk(
             shortfall = jnp.minimum(ratios, 100.0).mean()
             settled = plan.rounding.sum() <= P("KTH", 0.3) * (plan.own_upper - lower).sum()
             stalled = shortfall - each > P("STALL", 0.9) * (progress.shortfall - each)
-            done = jnp.where(each, met.all(), shortfall <= 1) | (stalled & (epsilon <= least_epsilon))
-            factor = jnp.where(settled | stalled, jnp.where(each, 0.5, jnp.clip(0.8 / shortfall, 0.5, 0.8)), 1.0)
+            done = jnp.where(each, met.all(), shortfall <= 1) | (
+                stalled & (epsilon <= least_epsilon)
+            )
+            factor = jnp.where(
+                settled | stalled, jnp.where(each, 0.5, jnp.clip(0.8 / shortfall, 0.5, 0.8)), 1.0
+            )
         else:
             tolerance = marginal_tolerance(a.dtype)
             met = (plan.error <= tolerance) & plan.faithful & (epsilon <= target.epsilon)
             improved = jnp.ones_like(met)
-            shortfall = jnp.where(plan.faithful, jnp.maximum(plan.error - tolerance, 0.0), 0.0).sum()
+            shortfall = jnp.where(
+                plan.faithful, jnp.maximum(plan.error - tolerance, 0.0), 0.0
+            ).sum()
             done = ~(shortfall < 0.99 * progress.shortfall) | (shortfall == 0)
             done |= epsilon > target.epsilon
             factor = 1.0
         if P("DBG", 0):
-            jax.debug.print("r/eps {} steps {} short {} round {} met {} done {}", shared.spread / epsilon, scalings.steps, shortfall, plan.rounding.sum() / (plan.own_upper - lower).sum(), met.mean(), done)
+            jax.debug.print(
+                "r/eps {} steps {} short {} round {} met {} done {}",
+                shared.spread / epsilon,
+                scalings.steps,
+                shortfall,
+                plan.rounding.sum() / (plan.own_upper - lower).sum(),
+                met.mean(),
+                done,
+            )
         best = Solved(
             lower=lower,
             value=plan.entropic_value,
@@ -295,7 +313,9 @@ def _price(shared: _Shared, kernel: Array, a: Array, b: Array, g: Array, epsilon
 
     own_upper, rounding = priced(shared.costs[SOLVED])
     f = -epsilon * jnp.log(row_sums)
-    value = jnp.sum(a * (f + shared.row_shift), axis=1) + jnp.sum(b * (g + shared.column_shift), axis=1)
+    value = jnp.sum(a * (f + shared.row_shift), axis=1) + jnp.sum(
+        b * (g + shared.column_shift), axis=1
+    )
     f_top, g_top = (jnp.where(w > 0, x, -jnp.inf).max(axis=1) for w, x in ((a, f), (b, g)))
     within = jnp.maximum(f_top, jnp.where(b > 0, abs(g), 0.0).max(axis=1)) < 0.99 * limit * epsilon
     return _Priced(
@@ -304,5 +324,6 @@ def _price(shared: _Shared, kernel: Array, a: Array, b: Array, g: Array, epsilon
         rounding=rounding,
         error=abs(arrived - b).sum(axis=1),
         entropic_value=value,
-        faithful=within & ((f_top + g_top) / epsilon < 1.2 * limit + jnp.log(jnp.finfo(a.dtype).eps)),
+        faithful=within
+        & ((f_top + g_top) / epsilon < 1.2 * limit + jnp.log(jnp.finfo(a.dtype).eps)),
     )

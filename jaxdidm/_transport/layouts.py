@@ -10,7 +10,7 @@ from jaxdidm._transport.balanced import Batch, Solved, Target
 
 def chunk_entries() -> int:
     """How many numbers one array of a chunk holds: a CPU's cache, or enough to fill a device."""
-    return 2**int(os.environ.get("CH", 16)) if jax.default_backend() == "cpu" else 2**23
+    return 2 ** int(os.environ.get("CH", 16)) if jax.default_backend() == "cpu" else 2**23
 
 
 def uses_shared_kernel(batch: Batch) -> bool:

@@ -94,7 +94,9 @@ def _advance(
     plan = feasible_plan(plan, a, b)
 
     slope = potential_slope(g, epsilon, lane.earlier_g, lane.earlier_epsilon)
-    lower = jnp.fmax(lane.lower, dual_bound(costs[LOWER], costs[LOWER].T, g - epsilon * slope, a, b))
+    lower = jnp.fmax(
+        lane.lower, dual_bound(costs[LOWER], costs[LOWER].T, g - epsilon * slope, a, b)
+    )
     upper = jnp.fmin(lane.upper, jnp.sum(plan * costs[UPPER]))
     priced = jnp.sum(plan * cost)
     own_upper = jnp.fmin(lane.own_upper, priced)
@@ -139,7 +141,14 @@ def _advance(
 
 
 def _ott_steps(
-    cost: Array, a: Array, b: Array, f: Array, g: Array, epsilon: Array, relaxation: Array, steps: int
+    cost: Array,
+    a: Array,
+    b: Array,
+    f: Array,
+    g: Array,
+    epsilon: Array,
+    relaxation: Array,
+    steps: int,
 ) -> Array:
     """The column potentials after over-relaxed steps, the last one plain; centred."""
     with warnings.catch_warnings():

@@ -418,6 +418,7 @@ def pull_back_range(
     problems: np.ndarray,
     weights: np.ndarray,
     tie_tolerance: float,
+    unit_masses: bool,
     ground_slopes: Ground,
     row_slopes: np.ndarray,
     column_slopes: np.ndarray,
@@ -465,6 +466,8 @@ def pull_back_range(
         lead, shift = 0, (rows_heavier - columns_heavier) / 2
         if abs(row_total - column_total) > tie_tolerance * max(row_total, column_total):
             lead, shift = (1, rows_heavier) if flipped else (-1, -columns_heavier)
+        # Where a tie cannot be broken, an empty slot is priced like those of a lighter measure.
+        row_lead, column_lead = (-1, -1) if unit_masses and lead == 0 and q > 0 else (lead, -lead)
         _add_slopes(
             ground.cost,
             ground.row_surplus,
@@ -474,7 +477,7 @@ def pull_back_range(
             potential[column_start:column_stop],
             shift,
             rows_heavier,
-            lead,
+            row_lead,
             weight,
             row_slopes,
         )
@@ -487,7 +490,7 @@ def pull_back_range(
             potential[row_start:row_stop],
             -shift,
             columns_heavier,
-            -lead,
+            column_lead,
             weight,
             column_slopes,
         )

@@ -30,8 +30,12 @@ def pull_back(
     columns: Measures,
     solved: Solved,
     weights: Array,
+    unit_masses: bool,
 ) -> tuple[tuple[Ground, Array, Array], Sinkhorn]:
-    """The derivatives of `sum(weights * values)` in the ground, the masses and the solver."""
+    """The derivatives of `sum(weights * values)` in the ground, the masses and the solver.
+
+    `unit_masses` says that mass put in an empty slot is taken from the others, so ties stay ties.
+    """
     xs, ys = jnp.indices(weights.shape).reshape(2, -1)
     batch = Batch.build(jax.tree.map(lambda part: part[None], ground), rows, columns, xs, ys)
     weights, entropic = weights.ravel(), solver.epsilon is not None
@@ -47,7 +51,9 @@ def pull_back(
         positions = index * width + jnp.arange(width)
         problems = queue[jnp.minimum(positions, len(xs) - 1)]
         weight = jnp.where(positions < count, weights[problems], 0.0)
-        parts = jax.vmap(lambda k: _problem_slopes(batch, solved, k, entropic))(problems)
+        parts = jax.vmap(lambda k: _problem_slopes(batch, solved, k, entropic, unit_masses))(
+            problems
+        )
         parts = jax.vmap(lambda w, part: jax.tree.map(lambda x: w * x, part))(weight, parts)
         if rows.points is None and columns.points is None:
             costs = total.costs + parts.costs.sum(axis=0)
@@ -70,7 +76,9 @@ def pull_back(
     return (ground_slopes, total.rows, total.columns), solver_slopes
 
 
-def _problem_slopes(batch: Batch, solved: Solved, problem: Array, entropic: bool) -> _Slopes:
+def _problem_slopes(
+    batch: Batch, solved: Solved, problem: Array, entropic: bool, unit_masses: bool
+) -> _Slopes:
     a, b, mass, excess = batch.marginals(problem)
     cost, g, epsilon = batch.block(problem)[0], solved.potentials[problem], solved.epsilon[problem]
     f, conditional = soft_transform(cost, g, b, epsilon)
@@ -84,11 +92,14 @@ def _problem_slopes(batch: Batch, solved: Solved, problem: Array, entropic: bool
     shift = jnp.where(excess > 0, rows_heavier, -columns_heavier)
     shift = jnp.where(excess == 0, (rows_heavier - columns_heavier) / 2, shift)
 
-    def slopes(potential: Array, masses: Array, shift: Array, if_heavier: Array, surplus: Array) -> Array:
+    def slopes(
+        potential: Array, masses: Array, shift: Array, if_heavier: Array, surplus: Array
+    ) -> Array:
         opening = potential + if_heavier
         if not entropic:
             opening = jnp.minimum(opening, surplus)
-        result = jnp.where((excess == 0) & (masses == 0), opening, potential + shift)
+        breaks_tie = (excess == 0) & (masses == 0) & (not unit_masses)
+        result = jnp.where(breaks_tie, opening, potential + shift)
         return jnp.where(mass == 0, surplus, result)[:-1]
 
     return _Slopes(
