@@ -1,0 +1,14 @@
+"""Limits of large graphs, to sample from, run networks on and measure against."""
+
+from jaxdidm.graphons._blocks import BlockModel, ErdosRenyi
+from jaxdidm.graphons._graphon import Graphon
+from jaxdidm.graphons._kernels import EpsilonGraph, GaussianKernel, Kernel
+
+__all__ = [
+    "BlockModel",
+    "EpsilonGraph",
+    "ErdosRenyi",
+    "GaussianKernel",
+    "Graphon",
+    "Kernel",
+]
