@@ -14,11 +14,12 @@ import numpy as np
 from jaxdidm._arrays import Array, as_floats, is_traced, namespace
 from jaxdidm._graph import checks
 from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._memory import require_host
 
 Keys = str | Sequence[str] | bool | None
 
-# A directed graph is stored as a dense matrix; this is 2 GiB of one.
-_MOST_DENSE_ENTRIES = 2**28
+# For each entry of a dense graph: the matrix, the graph's own copy, and the checks' masks.
+_DENSE_BYTES = 20
 _PYG_BOOKKEEPING = ("edge_index", "y", "batch", "ptr", "num_nodes")
 
 
@@ -182,20 +183,25 @@ def from_listed_edges(
     if undirected or (
         np.array_equal(edges[reverse, ::-1], edges) and np.array_equal(values[reverse], values)
     ):
-        extra = {} if edge_features is None else {"edge_features": values[:, 1:]}
         return Graph.from_edges(
-            edges, features, edge_weights=values[:, 0], node_weights=node_weights, **extra
+            edges,
+            features,
+            edge_weights=values[:, 0],
+            node_weights=node_weights,
+            edge_features=None if edge_features is None else values[:, 1:],
         )
-    if size * size * values.shape[1] > _MOST_DENSE_ENTRIES:
-        raise ValueError(
-            f"a directed graph is stored densely, and this one of {size:,} nodes would take "
-            f"{8 * size * size * values.shape[1] / 2**30:,.1f} GiB, over the limit of 2 GiB; "
-            "if it is meant to be undirected, convert it with undirected=True"
-        )
+    require_host(
+        _DENSE_BYTES * size * size * values.shape[1],
+        f"a graph of {size:,} nodes that is directed, and so stored densely,",
+    )
     dense = np.zeros((size, size, values.shape[1]))
     dense[tuple(edges.T)] = values
-    extra = {} if edge_features is None else {"edge_features": dense[..., 1:]}
-    return Graph.from_dense(dense[..., 0], features, node_weights=node_weights, **extra)
+    return Graph.from_dense(
+        dense[..., 0],
+        features,
+        node_weights=node_weights,
+        edge_features=None if edge_features is None else dense[..., 1:],
+    )
 
 
 def _without_options(foreign: Foreign, edge_features: bool) -> Graph:

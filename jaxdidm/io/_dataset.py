@@ -19,8 +19,11 @@ class Dataset:
         names: each graph's name; without one, its position from 0, as text.
         features: `"labels"`, `"attributes"`, `"degree"` or `"constant"`; never `"auto"`.
         encoding: for each column of node labels, its values in the order of the one-hot feature
-            columns. None unless `features` is `"labels"`.
+            columns. None unless `features` is `"labels"`, and for molecules, whose columns are
+            fixed.
+        edge_encoding: the same for edge labels, if edge features were read.
         unused: what the file holds that no distance will see, such as `"edge labels"`.
+        skipped: the line and the fault of each molecule that `skip_invalid` left out.
     """
 
     graphs: list[Graph]
@@ -29,8 +32,12 @@ class Dataset:
     features: str
     encoding: tuple[tuple[Label, ...], ...] | None
     unused: tuple[str, ...]
+    edge_encoding: tuple[tuple[Label, ...], ...] | None = None
+    skipped: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         count = len(self.graphs)
         unused = f"; unused: {', '.join(self.unused)}" if self.unused else ""
-        return f"Dataset({count} graph{'s' * (count != 1)}; features: {self.features}{unused})"
+        skipped = f", {len(self.skipped)} skipped" if self.skipped else ""
+        graphs = f"{count} graph{'s' * (count != 1)}{skipped}"
+        return f"Dataset({graphs}; features: {self.features}{unused})"

@@ -1,14 +1,15 @@
 """From raw graphs to a `Dataset`: the one place that chooses and encodes features."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jaxdidm._distances.memory import require_host
-from jaxdidm.io import _structure
+from jaxdidm._memory import require_host
+from jaxdidm.io import _encoding, _structure
 from jaxdidm.io._dataset import Dataset
-from jaxdidm.io._raw import Incomplete, Label, RawGraph, RawSet
+from jaxdidm.io._edge_features import EdgeFeatures
+from jaxdidm.io._encoding import Encoding, Fixed, OneHot
+from jaxdidm.io._raw import Incomplete, RawGraph, RawSet
 
 FEATURES = ("auto", "labels", "attributes", "degree", "constant")
 _STORED = ("labels", "attributes")
@@ -20,7 +21,11 @@ def require_known(features: str) -> None:
 
 
 def encode(
-    sets: list[RawSet], features: str, encoding: Sequence[Sequence[Label]] | None
+    sets: list[RawSet],
+    features: str,
+    encoding: Encoding | None,
+    edge_features: bool,
+    edge_encoding: Encoding | None,
 ) -> list[Dataset]:
     """One `Dataset` for each set, all with the same feature columns."""
     for raw_set in sets:
@@ -33,13 +38,17 @@ def encode(
         present = (kind for kind in _STORED if _any_has(everything, kind))
         features = next(present, "degree") if encoding is None else "labels"
     width = _common_width(sets, features) if features in _STORED else 1
-    one_hot = None
-    if features == "labels":
-        one_hot = _OneHot(_labels_in(everything, width) if encoding is None else encoding, width)
-        width = one_hot.width
-    entries = sum(raw.num_nodes * (width + raw.directed * raw.num_nodes) for raw in everything)
-    require_host(8 * entries, f"{sets[0].source}, with {width:,} feature columns,")
-    return [_dataset(raw_set, features, one_hot) for raw_set in sets]
+    encoder = _label_encoder(sets, encoding, width) if features == "labels" else None
+    width = encoder.width if encoder else width
+    on_edges = EdgeFeatures(sets, edge_encoding) if edge_features else None
+    per_edge = on_edges.width if on_edges else 0
+    entries = sum(
+        raw.num_nodes * width
+        + (raw.num_nodes**2 * (1 + per_edge) if raw.directed else 2 * len(raw.edges) * per_edge)
+        for raw in everything
+    )
+    require_host(8 * entries, f"{sets[0].source}, with {width + per_edge:,} feature columns,")
+    return [_dataset(raw_set, features, encoder, on_edges) for raw_set in sets]
 
 
 def _stored(raw: RawGraph, kind: str) -> Any:
@@ -73,79 +82,34 @@ def _common_width(sets: list[RawSet], kind: str) -> int:
     return width
 
 
-def _labels_in(graphs: list[RawGraph], num_columns: int) -> list[list[Label]]:
-    """Each column's distinct values, sorted, so that the order of graphs plays no part."""
-    first_seen: list[dict[Label, str]] = [{} for _ in range(num_columns)]
-    for raw in reversed(graphs):
-        for places, column in zip(first_seen, _stored(raw, "labels"), strict=True):
-            places.update(dict.fromkeys(column, raw.place))
-    for places in first_seen:
-        for label, place in places.items():
-            if not isinstance(label, str) and str(label) in places:
-                raise ValueError(
-                    f"{places[str(label)]}: the node label {str(label)!r} is text here "
-                    f"but a number in {place}; write it one way"
-                )
-    return [sorted(places, key=lambda x: (isinstance(x, str), x)) for places in first_seen]
+def _label_encoder(sets: list[RawSet], encoding: Encoding | None, columns: int) -> OneHot | Fixed:
+    if encoding is None:
+        if all(raw_set.molecules for raw_set in sets):
+            return _encoding.atoms()
+        graphs = (raw for raw_set in sets for raw in raw_set.graphs)
+        encoding = _encoding.labels_in([(_stored(x, "labels"), x.place) for x in graphs], "node")
+    return OneHot(encoding, columns, "node")
 
 
-class _OneHot:
-    """One block of feature columns for each column of labels."""
-
-    def __init__(self, encoding: Sequence[Sequence[Label]], num_columns: int) -> None:
-        if not _is_encoding(encoding):
-            raise ValueError(
-                "encoding must hold a list of distinct labels for each label column, "
-                f'such as [["C", "N", "O"]]; got {encoding!r:.80}'
-            )
-        if len(encoding) != num_columns:
-            raise ValueError(
-                f"the number of label columns is {num_columns}, but {len(encoding)} in the encoding"
-            )
-        self.encoding = tuple(tuple(labels) for labels in encoding)
-        self.width = 0
-        self._positions = []
-        for labels in self.encoding:
-            self._positions.append({label: at for at, label in enumerate(labels, self.width)})
-            self.width += len(labels)
-
-    def __call__(self, raw: RawGraph) -> np.ndarray:
-        features, nodes = np.zeros((raw.num_nodes, self.width)), np.arange(raw.num_nodes)
-        for positions, column in zip(self._positions, _stored(raw, "labels"), strict=True):
-            try:
-                features[nodes, [positions[label] for label in column]] = 1
-            except KeyError as error:
-                raise ValueError(
-                    f"{raw.place}: the encoding lacks the node label {error}; "
-                    "read both sets with read_together"
-                ) from None
-        return features
-
-
-def _is_encoding(encoding: Any) -> bool:
-    return isinstance(encoding, list | tuple) and all(
-        isinstance(labels, list | tuple)
-        and all(np.isscalar(label) for label in labels)
-        and len(set(labels)) == len(labels)
-        for labels in encoding
-    )
-
-
-def _dataset(raw_set: RawSet, features: str, one_hot: _OneHot | None) -> Dataset:
+def _dataset(
+    raw_set: RawSet, features: str, encoder: OneHot | Fixed | None, on_edges: EdgeFeatures | None
+) -> Dataset:
     def features_of(raw: RawGraph) -> np.ndarray:
-        if one_hot is not None:
-            return one_hot(raw)
+        if encoder is not None:
+            return encoder(_stored(raw, "labels"), raw.place)
         if features == "attributes":
             return _stored(raw, features)
         return _structure.degrees(raw) if features == "degree" else np.ones(raw.num_nodes)
 
     passed_over = [kind for kind in _STORED if kind != features and _any_has(raw_set.graphs, kind)]
     return Dataset(
-        graphs=_structure.build(raw_set.graphs, features_of),
+        graphs=_structure.build(raw_set.graphs, features_of, on_edges),
         labels=_graph_labels([raw.label for raw in raw_set.graphs]),
         names=[raw.name or str(index) for index, raw in enumerate(raw_set.graphs)],
         features=features,
-        encoding=None if one_hot is None else one_hot.encoding,
+        encoding=encoder.encoding if encoder else None,
+        edge_encoding=on_edges.encoding if on_edges else None,
+        skipped=raw_set.skipped,
         unused=(*(f"node {kind}" for kind in passed_over), *raw_set.unused),
     )
 

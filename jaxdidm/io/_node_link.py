@@ -9,26 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from jaxdidm.io._options import Options
 from jaxdidm.io._raw import Incomplete, RawGraph, RawSet
-from jaxdidm.io._text import read_text, tidy
+from jaxdidm.io._text import read_file, tidy
 
 _KEYS = {
     "top-level": {"directed", "multigraph", "graph", "nodes", "edges", "links"},
     "graph": {"name", "label"},
     "node": {"id", "label", "attributes", "node_weight"},
-    "edge": {"source", "target", "weight", "key"},
+    "edge": {"source", "target", "weight", "key", "label", "attributes"},
 }
 _NOT_SPACE = re.compile(r"\S")
+_Items = list[dict[str, Any]]
 
 
-def read(path: Path) -> RawSet:
-    with path.open("rb") as stream:
-        text = read_text(stream, path.stat().st_size, str(path))
+def read(path: Path, options: Options) -> RawSet:
+    text = read_file(path)
     graphs = []
     unused: set[str] = set()
     for place, record in _records(text, path):
         try:
-            graphs.append(_graph(record, place, unused))
+            graphs.append(raw_graph(record, place, unused, options))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{place}: {error}") from None
     return RawSet(source=str(path), graphs=graphs, unused=tuple(sorted(unused)))
@@ -53,7 +54,7 @@ def _records(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             yield place, record
 
 
-def _graph(record: Any, place: str, unused: set[str]) -> RawGraph:
+def raw_graph(record: Any, place: str, unused: set[str], options: Options) -> RawGraph:
     """One graph. What it holds besides is added to `unused`."""
     if not isinstance(record, dict):
         raise ValueError(f'expected an object with "nodes" and "edges"; got {_shown(record)}')
@@ -76,17 +77,28 @@ def _graph(record: Any, place: str, unused: set[str]) -> RawGraph:
             raise ValueError(f"{_node_name(nodes, position)} is listed twice")
     directed = _flag(record, "directed")
     weights = _edge_weights(edges, positions, directed, _flag(record, "multigraph"))
-    labels = _node_rows(nodes, "label", _is_label, "text or a number", place)
-    attributes = _node_rows(nodes, "attributes", _is_number, "a finite number", place)
+    labels, attributes = _labels_and_attributes(nodes, _node_name, place)
+    edge_labels = edge_attributes = None
+    if options.edge_features:
+        # A row for each listing, so that two labels for one edge are noticed.
+        pairs = [_ends(edge, positions, directed) for edge in edges]
+        edge_labels, edge_attributes = _labels_and_attributes(edges, _edge_name, place)
+    else:
+        pairs = list(weights)
+        for key, what in (("label", "edge labels"), ("attributes", "edge attributes")):
+            if any(key in edge for edge in edges):
+                unused.add(what)
     return RawGraph(
         place=place,
         num_nodes=len(nodes),
-        edges=np.array(list(weights), np.int64).reshape(-1, 2),
-        edge_weights=_unless_all_one(list(weights.values())),
+        edges=np.array(pairs, np.int64).reshape(-1, 2),
+        edge_weights=_unless_all_one([weights[pair] for pair in pairs]),
         node_weights=_node_weights(nodes),
         directed=directed,
-        node_labels=_label_columns(labels) if isinstance(labels, list) else labels,
-        node_attributes=np.array(attributes, float) if isinstance(attributes, list) else attributes,
+        node_labels=labels,
+        node_attributes=attributes,
+        edge_labels=edge_labels,
+        edge_attributes=edge_attributes,
         name=None if about.get("name") is None else tidy(str(about["name"])),
         label=_graph_label(tidy(about.get("label"))),
     )
@@ -117,9 +129,7 @@ def _edge_weights(
     """The weight between each pair of nodes. Only a multigraph's parallel edges add up."""
     distinct: dict[tuple[int, int, Hashable], float] = {}
     for index, edge in enumerate(edges):
-        source, target = _end(edge, "source", positions), _end(edge, "target", positions)
-        if not directed and source > target:
-            source, target = target, source
+        source, target = _ends(edge, positions, directed)
         weight = edge.get("weight", 1)
         if not _is_weight(weight):
             raise ValueError(f"the edge {_shown(edge)} needs a finite number >= 0 as its weight")
@@ -135,6 +145,11 @@ def _edge_weights(
     for (source, target, _), weight in distinct.items():
         weights[source, target] = weights.get((source, target), 0.0) + weight
     return weights
+
+
+def _ends(edge: dict[str, Any], positions: dict[Hashable, int], directed: bool) -> tuple[int, int]:
+    source, target = _end(edge, "source", positions), _end(edge, "target", positions)
+    return (source, target) if directed or source < target else (target, source)
 
 
 def _end(edge: dict[str, Any], key: str, positions: dict[Hashable, int]) -> int:
@@ -161,11 +176,27 @@ def _unless_all_one(weights: list[float]) -> np.ndarray | None:
     return None if set(weights) <= {1} else np.array(weights, float)
 
 
-def _node_rows(
-    nodes: list[dict[str, Any]], key: str, is_valid: Callable[[Any], bool], wanted: str, place: str
+def _labels_and_attributes(items: _Items, name_of: Callable[[_Items, int], str], place: str) -> Any:
+    def where(position: int) -> str:
+        return f"{place}: {name_of(items, position)}"
+
+    labels = _rows(items, "label", _is_label, "text or a number", where)
+    attributes = _rows(items, "attributes", _is_number, "a finite number", where)
+    return (
+        _label_columns(labels) if isinstance(labels, list) else labels,
+        np.array(attributes, float) if isinstance(attributes, list) else attributes,
+    )
+
+
+def _rows(
+    items: _Items,
+    key: str,
+    is_valid: Callable[[Any], bool],
+    wanted: str,
+    where: Callable[[int], str],
 ) -> list[list[Any]] | Incomplete | None:
-    """Each node's value for `key` as a row, or None if no node has one."""
-    values = [node.get(key) for node in nodes]
+    """Each node's or edge's value for `key` as a row, or None if none has one."""
+    values = [item.get(key) for item in items]
     if all(value is None for value in values):
         return None
     rows = [value if isinstance(value, list) else [value] for value in values]
@@ -175,10 +206,10 @@ def _node_rows(
         elif not row or not all(map(is_valid, row)):
             fault = f'needs {wanted}, or a list of them, as its "{key}"; got {_shown(value)}'
         elif len(row) != len(rows[0]):
-            fault = f'has "{key}" of length {len(row)}, but the first node of {len(rows[0])}'
+            fault = f'has "{key}" of length {len(row)}, but the first one of {len(rows[0])}'
         else:
             continue
-        return Incomplete(reason=f"{place}: {_node_name(nodes, position)} {fault}")
+        return Incomplete(reason=f"{where(position)} {fault}")
     return rows
 
 
@@ -202,10 +233,7 @@ def _other_keys(part: str, items: list[dict[str, Any]]) -> set[str]:
         meant = key.strip().lower()
         if meant in _KEYS[part] and not all(meant in item for item in items if key in item):
             raise ValueError(f'write the {part} key {_shown(key)} as "{meant}"')
-    return {
-        "edge labels" if (part, key) == ("edge", "label") else f"{part} key {_shown(key)}"
-        for key in others
-    }
+    return {f"{part} key {_shown(key)}" for key in others}
 
 
 def _is_number(value: Any) -> bool:
@@ -229,6 +257,10 @@ def _hashable(node_id: Any) -> Hashable:
 
 def _node_name(nodes: list[dict[str, Any]], position: int) -> str:
     return f"node {_shown(nodes[position].get('id', position))}"
+
+
+def _edge_name(edges: list[dict[str, Any]], position: int) -> str:
+    return f"the edge {_shown(edges[position])}"
 
 
 def _shown(value: Any) -> str:

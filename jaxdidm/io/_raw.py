@@ -10,7 +10,7 @@ Label = str | int | float
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Incomplete:
-    """Node data that only some nodes have in a usable form. It is an error once it is needed."""
+    """Data that only some nodes or edges have in a usable form. An error once it is needed."""
 
     reason: str
 
@@ -27,6 +27,9 @@ class RawGraph:
     directed: bool = False
     node_labels: Sequence[Sequence[Label]] | Incomplete | None = None  # [columns][nodes]
     node_attributes: np.ndarray | Incomplete | None = None  # [nodes, columns]
+    # These two are filled in only when edge features are asked for.
+    edge_labels: Sequence[Sequence[Label]] | Incomplete | None = None  # [columns][edges]
+    edge_attributes: np.ndarray | Incomplete | None = None  # [edges, columns]
     name: str | None = None
     label: Label | list[float] | None = None
 
@@ -36,3 +39,6 @@ class RawSet:
     source: str
     graphs: list[RawGraph]
     unused: tuple[str, ...] = ()  # what the file holds and the reader passed over
+    skipped: tuple[str, ...] = ()  # the place and the fault of each molecule left out
+    found: frozenset[str] = frozenset()  # the roles for which it has the caller's columns
+    molecules: bool = False  # whether labels are elements and bond types

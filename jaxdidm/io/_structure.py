@@ -1,10 +1,12 @@
 """Raw graphs as `Graph`s."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
+from jaxdidm._graph.foreign import from_listed_edges
 from jaxdidm._graph.graph import Graph
 from jaxdidm.io._raw import RawGraph
 
@@ -12,15 +14,25 @@ from jaxdidm.io._raw import RawGraph
 _GROUP_SIZE = 256
 
 
-def build(raws: list[RawGraph], features_of: Callable[[RawGraph], np.ndarray]) -> list[Graph]:
+def build(
+    raws: list[RawGraph],
+    features_of: Callable[[RawGraph], np.ndarray],
+    edge_features_of: Callable[[RawGraph], np.ndarray] | None,
+) -> list[Graph]:
     graphs: list[Graph] = []
     for start in range(0, len(raws), _GROUP_SIZE):
         group = raws[start : start + _GROUP_SIZE]
         features = [features_of(raw) for raw in group]
+        on_edges = [edge_features_of(raw) for raw in group] if edge_features_of else None
         if all(map(_is_plain, group)):
-            graphs += _from_union(group, features)
-        else:
+            # It fails on two features for one edge, which the slower way takes or names.
+            with contextlib.suppress(ValueError):
+                graphs += _from_union(group, features, on_edges)
+                continue
+        if on_edges is None:
             graphs += map(_single, group, features)
+        else:
+            graphs += map(_with_edge_features, group, features, on_edges)
     return graphs
 
 
@@ -54,11 +66,36 @@ def _single(raw: RawGraph, features: np.ndarray) -> Graph:
         raise ValueError(f"{raw.place}: {error}") from None
 
 
-def _from_union(raws: list[RawGraph], features: list[np.ndarray]) -> list[Graph]:
+def _with_edge_features(raw: RawGraph, features: np.ndarray, edge_features: np.ndarray) -> Graph:
+    """The two directions of a TU edge may have their own features, such as opposite vectors."""
+    edges, rows = raw.edges, np.arange(len(raw.edges))
+    if not raw.directed:
+        one_way = ~np.isin(edges @ [1, raw.num_nodes], edges @ [raw.num_nodes, 1])
+        edges, rows = np.concatenate([edges, edges[one_way, ::-1]]), np.append(rows, rows[one_way])
+    try:
+        return from_listed_edges(
+            edges,
+            features,
+            np.ones(len(rows)) if raw.edge_weights is None else raw.edge_weights[rows],
+            node_weights=raw.node_weights,
+            edge_features=edge_features[rows],
+            undirected=False,
+        )
+    except ValueError as error:
+        raise ValueError(f"{raw.place}: {error}") from None
+
+
+def _from_union(
+    raws: list[RawGraph], features: list[np.ndarray], on_edges: list[np.ndarray] | None
+) -> list[Graph]:
     """Build the disjoint union and cut it apart; its entries are sorted by sender."""
     starts = np.cumsum([0, *(raw.num_nodes for raw in raws)]).tolist()
     edges = [raw.edges + start for raw, start in zip(raws, starts, strict=False)]
-    union = Graph.from_edges(np.concatenate(edges), np.concatenate(features))
+    union = Graph.from_edges(
+        np.concatenate(edges),
+        np.concatenate(features),
+        edge_features=np.concatenate(on_edges) if on_edges else None,
+    )
     cuts = np.searchsorted(union._senders, starts)
     counts = np.bincount(union._senders, minlength=union.num_nodes)
     graphs = []
@@ -72,6 +109,7 @@ def _from_union(raws: list[RawGraph], features: list[np.ndarray]) -> list[Graph]
                 _edge_weights=union._edge_weights[entries],
                 _senders=union._senders[entries] - nodes.start,
                 _receivers=union._receivers[entries] - nodes.start,
+                _edge_features=union._edge_features[entries] if on_edges else None,
                 _max_degree=max_degree,
             )
         )

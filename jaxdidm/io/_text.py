@@ -2,17 +2,27 @@
 
 import io
 import unicodedata
+from pathlib import Path
 from typing import IO, Any
 
-from jaxdidm._distances.memory import require_host
+from jaxdidm._memory import require_host
 
 # Parsed text takes at least this many times its size on disk.
 _GROWTH = 8
 
 
+def require_room(size: int, place: str) -> None:
+    require_host(_GROWTH * size, f"reading {place}")
+
+
+def read_file(path: Path) -> str:
+    with path.open("rb") as stream:
+        return read_text(stream, path.stat().st_size, str(path))
+
+
 def read_text(stream: IO[bytes], size: int, place: str) -> str:
     """UTF-8 without its byte-order mark, and with every line end as a newline."""
-    require_host(_GROWTH * size, f"reading {place}")
+    require_room(size, place)
     try:
         with io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
             return text.read()

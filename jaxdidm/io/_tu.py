@@ -8,6 +8,7 @@ from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
 
+from jaxdidm.io._options import Options
 from jaxdidm.io._raw import RawGraph, RawSet
 from jaxdidm.io._table import Table
 from jaxdidm.io._text import read_text
@@ -17,25 +18,25 @@ _EDGES = "_a.txt"
 _FOLDER_PATTERNS = ("*", "*/*", "*/*/*")
 
 
-def read_folder(folder: Path) -> RawSet:
+def read_folder(folder: Path, options: Options) -> RawSet:
     os.scandir(folder).close()  # glob would hide that the folder is not readable
     found: list[PurePath] = []
     for pattern in _FOLDER_PATTERNS:
         found = found or _edge_files(path.relative_to(folder) for path in folder.glob(pattern))
-    return read_beside(folder / _only(found, folder), source=folder)
+    return read_beside(folder / _only(found, folder), options, source=folder)
 
 
-def read_beside(edge_file: Path, source: Path | None = None) -> RawSet:
+def read_beside(edge_file: Path, options: Options, source: Path | None = None) -> RawSet:
     """The set that an `_A.txt` file belongs to."""
 
     def load(path: PurePath) -> Table:
         with open(path, "rb") as stream:
             return Table(read_text(stream, os.path.getsize(path), str(path)), str(path))
 
-    return _assemble(str(source or edge_file), edge_file, edge_file.parent.iterdir(), load)
+    return _assemble(str(source or edge_file), edge_file, edge_file.parent.iterdir(), load, options)
 
 
-def read_zip(path: Path) -> RawSet:
+def read_zip(path: Path, options: Options) -> RawSet:
     try:
         with zipfile.ZipFile(path) as archive:
             members = {
@@ -47,7 +48,7 @@ def read_zip(path: Path) -> RawSet:
                 member, place = members[PurePosixPath(name)], f"{path}/{name}"
                 return Table(read_text(archive.open(member), member.file_size, place), place)
 
-            return _assemble(str(path), _only(_edge_files(members), path), members, load)
+            return _assemble(str(path), _only(_edge_files(members), path), members, load, options)
     # zipfile raises RuntimeError for a password or an unknown compression method.
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise ValueError(f"{path} is not a readable zip file: {error}") from None
@@ -74,7 +75,11 @@ def _only(edge_files: list[PurePath], source: Path) -> PurePath:
 
 
 def _assemble(
-    source: str, edge_file: PurePath, paths: Iterable[PurePath], load: Callable[[PurePath], Table]
+    source: str,
+    edge_file: PurePath,
+    paths: Iterable[PurePath],
+    load: Callable[[PurePath], Table],
+    options: Options,
 ) -> RawSet:
     prefix = edge_file.name[: -len(_EDGES)] + "_"
     files = {
@@ -100,28 +105,35 @@ def _assemble(
         table = load(files[kind])
         if len(table.values) != count:
             raise ValueError(
-                f"{table.place} has {len(table.values):,} rows, "
-                f"but the graph indicator gives {count:,} {unit}"
+                f"{table.place} has {len(table.values):,} rows, but the set has {count:,} {unit}"
             )
         return table
 
     table = rows("node_labels", len(owners), "nodes")
     labels = None if table is None else table.whole_numbers()
     attributes = rows("node_attributes", len(owners), "nodes")
+    edge_labels = edge_attributes = None
+    if options.edge_features:
+        table = rows("edge_labels", len(edges), "rows of edges")
+        edge_labels = None if table is None else table.whole_numbers()
+        edge_attributes = rows("edge_attributes", len(edges), "rows of edges")
     target = "graph_labels" if "graph_labels" in files else "graph_attributes"
     targets = _targets(rows(target, len(sizes), "graphs"), len(sizes), target == "graph_labels")
     graphs = [
         RawGraph(
             place=f"{source}, graph id {index + 1}",
             num_nodes=len(nodes),
-            edges=position[edges[edges_of[index]]],
+            edges=position[edges[listed]],
             node_labels=None if labels is None else labels[nodes].T.tolist(),
             node_attributes=None if attributes is None else attributes.finite_rows(nodes),
+            edge_labels=None if edge_labels is None else edge_labels[listed].T.tolist(),
+            edge_attributes=edge_attributes.finite_rows(listed) if edge_attributes else None,
             label=targets[index],
         )
-        for index, nodes in enumerate(nodes_of)
+        for index, (nodes, listed) in enumerate(zip(nodes_of, edges_of, strict=True))
     ]
-    unused = {"edge_labels", "edge_attributes", "graph_attributes"} & files.keys() - {target}
+    used = {target, "edge_labels", "edge_attributes"} if options.edge_features else {target}
+    unused = {"edge_labels", "edge_attributes", "graph_attributes"} & files.keys() - used
     return RawSet(
         source=source, graphs=graphs, unused=tuple(sorted(x.replace("_", " ") for x in unused))
     )

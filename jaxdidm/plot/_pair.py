@@ -53,16 +53,16 @@ def pair(g: Any, h: Any, solution: Solution) -> "Figure":
     largest = max(map(len, numbers))
     if largest > _MOST_NODES:
         raise ValueError(f"graphs of up to {_MOST_NODES:,} nodes can be drawn; got {largest:,}")
-    figure = new_figure(10, 4.8)
+    figure = new_figure(8, 5.5)
     from matplotlib import collections, colors, ticker
 
     coupling = np.asarray(solution.coupling, float)[np.ix_(*numbers)]
     costs = coupling * np.asarray(solution.node_distances, float)[np.ix_(*numbers)]
     shares = [costs.sum(axis=axis) / (costs.sum() or 1) for axis in (1, 0)]
     joined = [bare(graph).to_dense() > 0 for graph in (g, h)]
-    left = layout(joined[0])
+    left = layout(joined[0])[:, ::-1]  # upright, so that the coupling's lines do not run along it
     right = turned_towards(layout(joined[1]), left, coupling.T)
-    places = [left - (left[:, 0].max() + 0.3, 0), right - (right[:, 0].min() - 0.3, 0)]
+    places = [left - (left[:, 0].max() + 0.45, 0), right - (right[:, 0].min() - 0.45, 0)]
 
     axes = figure.add_subplot()
     heaviest = np.argsort(coupling, axis=None)[-_LINES_PER_NODE * largest :]

@@ -155,6 +155,6 @@ def test_incomplete_data_matters_only_if_it_is_used(path):
 
 def test_features_that_cannot_fit_are_refused(path, monkeypatch):
     write_lines(path, chain(range(2000)))
-    monkeypatch.setattr("os.sysconf", lambda name: 4096)  # a machine with 16 MiB
+    monkeypatch.setattr("jaxdidm._memory.host_memory", lambda: 16 * 2**20)
     with pytest.raises(ValueError, match="2,000 feature columns, needs about"):
         jd.io.read(path)

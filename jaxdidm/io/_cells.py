@@ -1,0 +1,52 @@
+"""A column of text cells as numbers or as labels."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from jaxdidm.io._raw import Label
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def numbers(cells: Sequence[str], place: Callable[[int], str], what: str) -> np.ndarray:
+    """Finite numbers. A decimal comma is taken where the column shows that it is one."""
+
+    def fault(row: int, problem: str) -> ValueError:
+        return ValueError(f"{place(row)}: the {what} {cells[row]!r:.40} {problem}")
+
+    commas = [row for row, cell in enumerate(cells) if "," in cell]
+    values = np.empty(len(cells))
+    for row, cell in enumerate(cells):
+        if not cell:
+            raise ValueError(f"{place(row)}: the {what} is missing")
+        if not is_number(cell):
+            raise fault(row, "is not a plain number, such as 1234.5")
+        values[row] = value = float(cell.replace(",", ".").replace("\u2212", "-"))
+        if not math.isfinite(value):
+            raise fault(row, "is too large")
+    if commas and any("." in cell for cell in cells):
+        raise fault(commas[0], "has a comma, but others have a decimal point; write all alike")
+    if commas and all(_MAYBE_THOUSANDS.fullmatch(cells[row]) for row in commas):
+        raise fault(commas[0], "may be a fraction or thousands; write it without the comma")
+    return values
+
+
+def labels(cells: Sequence[str], place: Callable[[int], str]) -> list[Label | None]:
+    """Numbers if every cell that is filled in holds one, and otherwise text. Empty is None."""
+    rows = [row for row, cell in enumerate(cells) if cell.casefold() not in _MISSING]
+    if not rows or not all(is_number(cells[row]) for row in rows):
+        return [cell or None for cell in cells]
+    values = numbers([cells[row] for row in rows], lambda at: place(rows[at]), "label")
+    if ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():
+        values = values.astype(np.int64)
+    by_row = dict(zip(rows, values.tolist(), strict=True))
+    return [by_row.get(row) for row in range(len(cells))]
