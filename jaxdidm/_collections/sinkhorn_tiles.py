@@ -5,7 +5,9 @@ Tables, measures and lists of problems are padded to a few shapes, so few progra
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 
 import jax
 import numpy as np
@@ -49,7 +51,9 @@ class SinkhornTiles:
         rows: Sequence[Graph],
         columns: Sequence[Graph],
         budget: int,
+        stopped: threading.Event,
     ) -> None:
+        self.stopped = stopped
         self.metric, self.solver, self.rows, self.columns = metric, solver, rows, columns
         affordable = budget // (_ARRAYS_PER_CHUNK * working_dtype().itemsize)
         self.entries = min(layouts.chunk_entries(), 1 << (max(affordable, 1).bit_length() - 1))
@@ -58,7 +62,7 @@ class SinkhornTiles:
         sides = tile.rows.colouring, tile.columns.colouring
         if all(is_dense(side).all() for side in sides):
             return self._pair_by_pair(tile)._asdict()
-        transport = _SinkhornColours(self.metric, *sides, self.solver, self.entries)
+        transport = _SinkhornColours(self.metric, *sides, self.solver, self.entries, self.stopped)
         with np.errstate(over="ignore", invalid="ignore"):
             bracket = transport.run()
         if not np.isfinite(bracket.upper).all():
@@ -72,6 +76,7 @@ class SinkhornTiles:
         result = Bracket(*(np.zeros(shape) for _ in range(3)), np.ones(shape, bool))
         for i, j in np.ndindex(shape):
             if tile.rows is not tile.columns or i < j:
+                _end_if_set(self.stopped)
                 g, h = self.rows[tile.rows.indices[i]], self.columns[tile.columns.indices[j]]
                 solution = solve_padded(g, h, self.metric, self.solver, details=False)
                 for name, matrix in result._asdict().items():
@@ -85,6 +90,7 @@ class SinkhornTiles:
 class _SinkhornColours(ColourTransport):
     solver: Sinkhorn
     entries: int
+    stopped: threading.Event
     # Of each batch: which problems met their target, and each one's mass times its largest cost.
     diagnostics: list[tuple[np.ndarray, np.ndarray]] = dataclasses.field(default_factory=list)
 
@@ -149,6 +155,7 @@ class _SinkhornColours(ColourTransport):
             length = _CHUNKS_PER_CALL * max(1, self.entries // ((p + 1) * (q + 1)))
             places = np.flatnonzero(kinds == kind)
             for start in range(0, len(places), length):
+                _end_if_set(self.stopped)
                 xs, ys = np.divmod(places[start : start + length], columns.size)
                 queue = (
                     np.resize(xs, length).astype(np.int32),
@@ -182,6 +189,11 @@ def _solve_listed(
     batch = Batch.build(ground, rows, columns, xs, ys)
     todo = jax.numpy.arange(len(xs)) < count
     return log_layout.solve(batch, target, todo, Solved.empty(batch, False), max_steps, entries)
+
+
+def _end_if_set(stopped: threading.Event) -> None:
+    if stopped.is_set():
+        raise CancelledError
 
 
 def _power(size: int, least: int) -> int:

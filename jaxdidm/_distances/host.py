@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxdidm._arrays import Array
 from jaxdidm._distances import feature_cost
-from jaxdidm._distances.cascade import cascade
+from jaxdidm._distances.cascade import Transport, cascade
 from jaxdidm._distances.colours import Arrivals, Colouring
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._transport import exact
@@ -15,7 +15,7 @@ from jaxdidm._workers import Workers
 
 
 @dataclasses.dataclass(frozen=True)
-class ColourTransport:
+class ColourTransport(Transport):
     """What the solvers share on the host. The same object on both sides means a square job."""
 
     metric: Metric

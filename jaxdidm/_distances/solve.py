@@ -89,6 +89,7 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
     g, h = without_unread(g, metric), without_unread(h, metric)
     if metric._reads_edges():
         g, h = with_edge_features([g, h], ["the first graph", "the second graph"])
+    memory.require_colouring([graph for graph in (g, h) if not is_traced(graph)], "the pair")
     # A user's cost may close over tracers, which only calling it would reveal.
     if is_traced(g, h, metric, solver) or metric._feature_cost() is not None:
         for graph, name in ((g, "the first graph"), (h, "the second graph")):
@@ -143,6 +144,7 @@ def _solve_on_host(g: Graph, h: Graph, metric: Metric, solver: Exact, details: b
 
 def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: bool) -> Solution:
     """Sinkhorn on `prepared` graphs, padded to one of a few shapes, with NumPy results."""
+    _require_room(g, h, metric, solver)
     sizes = round_up(g.num_nodes), round_up(h.num_nodes)
     if max(sizes) <= 2 * min(sizes):
         sizes = max(sizes), max(sizes)
@@ -169,11 +171,7 @@ def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: 
 
 
 def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool) -> Solution:
-    if jax.default_backend() == "cpu":
-        entries = g.num_nodes * h.num_nodes
-        if metric._reads_edges():
-            entries = max(entries, g._edge_weights.size * h._edge_weights.size)
-        memory.require_host(memory.EXACT_BYTES * entries, f"a pair of {_sizes(g, h)}")
+    _require_room(g, h, metric, solver)
     function, cost = metric._feature_cost(), None
     if function is not None:
         # Outside the jit below, since the function need not be hashable or hold only arrays.
@@ -211,6 +209,16 @@ def _compiled(
         _coupling=outcome.coupling[given] if details else None,
         _node_distances=outcome.node_distances[given] if details else None,
     )
+
+
+def _require_room(g: Graph, h: Graph, metric: Metric, solver: Solver) -> None:
+    """Refuse a pair too large for the host. A device reports its own lack of memory."""
+    if isinstance(solver, Exact) or jax.default_backend() == "cpu":
+        entries = g.num_nodes * h.num_nodes
+        if metric._reads_edges():
+            entries = max(entries, g._edge_weights.size * h._edge_weights.size)
+        size = memory.EXACT_BYTES if isinstance(solver, Exact) else memory.SINKHORN_BYTES
+        memory.require_host(size * entries, f"a pair of {_sizes(g, h)}")
 
 
 def _sizes(g: Graph, h: Graph) -> str:

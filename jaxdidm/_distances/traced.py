@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array
-from jaxdidm._distances.cascade import cascade
+from jaxdidm._distances.cascade import Transport, cascade
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._distances.sides import Side
 from jaxdidm._transport import exact_callback
@@ -51,14 +51,11 @@ class Outcome(NamedTuple):
 
 
 @dataclasses.dataclass
-class NodeTransport:
+class NodeTransport(Transport):
     """Transport over the nodes themselves, so that no level is finer than another."""
 
     pair: Pair
     steps: list[Step] = dataclasses.field(default_factory=list)
-
-    def lift(self, cost: Array, source: int, level: int) -> Array:
-        return cost
 
     def along_edges(self, level: int, cost: Array) -> Array:
         pair = self.pair

@@ -1,55 +1,60 @@
 """The cascade of one pair with Sinkhorn, wholly on the device."""
 
 import dataclasses
-import os
+import functools
+from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
 
-from jaxdidm._arrays import Array, divide_or_zero
+from jaxdidm._arrays import Array
 from jaxdidm._distances.bracket import layers, level_target, num_layers, read_bracket
-from jaxdidm._distances.cascade import cascade
+from jaxdidm._distances.cascade import LevelRule, cascade
 from jaxdidm._distances.traced import NodeTransport, Outcome, Pair, Step
 from jaxdidm._transport import layouts
 from jaxdidm._transport.balanced import LOWER, SOLVED, UPPER, Batch, feasible_plan, soft_transform
 from jaxdidm._transport.kernel_layout import suits_shared_kernel
+from jaxdidm._transport.layouts import Effort
 from jaxdidm._transport.problem import Ground, Measures
 
 # The last step is a single problem, so it is cheap to solve well, and gradients follow its plan.
-_LAST_SHARE = float(os.environ.get("LS", 0.05))
+_LAST_SHARE = 0.05
 _LEVELS_SHARE = 0.9
-_ATTEMPTS = 3
+_GOALS = (1.0, 0.7, 0.3)
 
 
 def run_sinkhorn(pair: Pair, record: bool) -> Outcome:
     """Most problems of a dense pair may miss their share while the last bracket is narrow enough.
 
-    So the shared kernel first meets the shares on average, then tighter ones, and only then each.
+    So the shared kernel first meets the shares on average. If that is not enough, the log domain
+    finishes the node pairs that the coupling used, and only in a third attempt all of them.
     """
     slots = (side.neighbourhoods.masses.shape[1] for side in (pair.rows, pair.columns))
     points = pair.feature_cost if pair.edge_cost is None else pair.edge_cost
     dense = pair.metric.depth > 0 and suits_shared_kernel(*points.shape, *slots)
-    one = jnp.ones((), pair.feature_cost.dtype)
+    goals = jnp.asarray(_GOALS, pair.feature_cost.dtype)
+    thorough = Effort(goals[-1], pair.active.ravel())
     if not dense or pair.solver.epsilon is not None:
-        return _attempt(pair, one, jnp.asarray(True), record)
+        return _attempt(pair, thorough, record)
 
     def again(state: tuple[Array, Outcome]) -> tuple[Array, Outcome]:
         attempt, last = state
-        excess = divide_or_zero(last.upper - last.lower, pair.solver.rtol * last.value)
-        tightening = jnp.where(attempt == 1, jnp.clip(0.7 / excess, 0.25, 0.7), one)
-        return attempt + 1, _attempt(pair, tightening, attempt == _ATTEMPTS - 1, record)
+        used = last.coupling > 0.05 * last.coupling.mean()
+        effort = Effort(goals[attempt], used.ravel() | (attempt == len(goals) - 1))
+        return attempt + 1, _attempt(pair, effort, record)
 
     def unfinished(state: tuple[Array, Outcome]) -> Array:
         attempt, last = state
-        return (attempt < _ATTEMPTS) & ~last.converged & jnp.isfinite(last.value)
+        return (attempt < len(goals)) & ~last.converged & jnp.isfinite(last.value)
 
-    shapes = jax.eval_shape(lambda: _attempt(pair, one, jnp.asarray(True), record))
+    shapes = jax.eval_shape(lambda: _attempt(pair, thorough, record))
     blank = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
     return jax.lax.while_loop(unfinished, again, (jnp.zeros((), jnp.int32), blank))[1]
 
 
-def _attempt(pair: Pair, tightening: Array, each: Array, record: bool) -> Outcome:
-    transport = _SinkhornNodes(pair, tightening=tightening, each=each, record=record)
+@functools.partial(jax.jit, static_argnames="record")
+def _attempt(pair: Pair, effort: Effort, record: bool) -> Outcome:
+    transport = _SinkhornNodes(pair, effort=effort, record=record)
     first = jnp.stack([pair.feature_cost] * num_layers(pair.solver))
     values, costs = cascade(pair.metric, first, transport)
     last = transport.steps[-1].potentials
@@ -75,15 +80,24 @@ def _attempt(pair: Pair, tightening: Array, each: Array, record: bool) -> Outcom
 
 @dataclasses.dataclass(kw_only=True)
 class _SinkhornNodes(NodeTransport):
-    tightening: Array
-    each: Array
+    effort: Effort
     record: bool
+
+    def repeat(self, next_level: LevelRule, cost: Array, weights: list[Array]) -> Array:
+        # A scan, so that the solver is compiled once whatever the depth.
+        def recorded(cost: Array, weight: Array) -> tuple[Array, Step]:
+            return next_level(cost, 1, weight), self.steps.pop()
+
+        if weights:
+            cost, steps = jax.lax.scan(recorded, cost, jnp.asarray(weights, cost.dtype))
+            self.steps += [jax.tree.map(itemgetter(k), steps) for k in range(len(weights))]
+        return cost
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         pair = self.pair
         batch = _all_pairs(ground, pair.rows.neighbourhoods, pair.columns.neighbourhoods)
         kept = jnp.broadcast_to(kept, (len(ground.cost), *pair.feature_cost.shape))[LOWER].ravel()
-        share = self.tightening * _LEVELS_SHARE / pair.metric.depth
+        share = _LEVELS_SHARE / pair.metric.depth
         return self._solve(batch, pair.active.ravel(), share, kept, weight, self.record)
 
     def graphs(self, ground: Ground) -> Array:
@@ -97,7 +111,7 @@ class _SinkhornNodes(NodeTransport):
         solver = self.pair.solver
         target = level_target(solver, share, kept, weight, kept.dtype)
         solved = layouts.solve(
-            batch, target, todo, each=self.each, max_steps=solver.max_steps, record=record
+            batch, target, todo, self.effort, max_steps=solver.max_steps, record=record
         )
         values = layers(solver, solved.lower, solved.value, solved.upper)
         values = values.reshape(-1, len(batch.rows.masses), len(batch.columns.masses))

@@ -5,7 +5,6 @@ but never validity: the bounds hold for any scalings. The log domain finishes wh
 """
 
 import functools
-import os
 from typing import NamedTuple
 
 import jax
@@ -28,7 +27,7 @@ from jaxdidm._transport.balanced import (
 )
 from jaxdidm._transport.problem import Measures
 
-P = lambda k, d: float(os.environ.get(k, d))
+_ROUND = 8
 # The default is TF32 on recent GPUs and bfloat16 on TPUs, which would void the bounds.
 _product = functools.partial(jnp.matmul, precision="highest")
 
@@ -70,13 +69,13 @@ def solve(
     target: Target,
     todo: Array,
     solved: Solved,
-    each: Array,
+    goal: Array,
     max_steps: int,
     entries: int,
 ) -> Solved:
     """Fill in `solved` where `todo`, in chunks of about `entries` scalings.
 
-    A chunk stops when its problems meet the target on average, or if `each`, one by one.
+    A chunk stops when its problems' gaps are on average `goal` times what the target allows.
     """
     _, n, m = batch.costs.shape
     size = len(todo)
@@ -93,7 +92,7 @@ def solve(
             row_masses[batch.xs[problems]], column_masses[batch.ys[problems]]
         )
         offset = batch.price * abs(marginals.excess)
-        best = _solve_chunk(shared, marginals, offset, target, problems, each, max_steps)
+        best = _solve_chunk(shared, marginals, offset, target, problems, goal, max_steps)
         potentials = best.potentials + shared.column_shift
         if batch.columns.points is not None:
             slots = jax.vmap(batch.points)(problems)[1]
@@ -145,23 +144,23 @@ def _solve_chunk(
     offset: Array,
     target: Target,
     problems: Array,
-    each: Array,
+    goal: Array,
     max_steps: int,
 ) -> Solved:
     a, b, mass, _ = marginals
-    zeros, steps = jnp.zeros_like(mass), min(int(P("KS", 8)), max_steps)
+    zeros, steps = jnp.zeros_like(mass), min(_ROUND, max_steps)
     # An average, so never more than the largest cost, which would take a pass over each block.
     extent = mass * jnp.sum(_product(a, shared.costs[UPPER]) * b, axis=1)
-    least_epsilon = shared.spread / (2.5 * _log_range(a.dtype))
+    least_epsilon = shared.spread / (6 * _log_range(a.dtype))
     if target.epsilon is None:
+        # A check costs as much as a round, so the first one waits for an epsilon that may pass.
         pressure = divide_or_zero(mass, target.allowed_gap(problems, offset, extent)).mean()
-        first_epsilon = jnp.maximum(P("KAPPA", 4) / pressure, shared.spread / P("FIRST", 32))
-        first_epsilon = jnp.minimum(first_epsilon, shared.spread / 4)
+        first_epsilon = jnp.clip(2.5 * goal / pressure, shared.spread / 64, shared.spread / 4)
     else:
         first_epsilon = least_epsilon = jnp.maximum(target.epsilon, least_epsilon)
 
     def anneal(scalings: _Scalings) -> _Scalings:
-        quick = min(int(P("KA", 4)), steps)
+        quick = min(_ROUND // 2, steps)
         g = _steps(_kernel(shared, scalings.epsilon), a, b, scalings, quick)
         scalings = scalings._replace(g=g, steps=scalings.steps + quick)
         return _at_epsilon(scalings, jnp.maximum(scalings.epsilon / 2, first_epsilon))
@@ -175,43 +174,27 @@ def _solve_chunk(
         slope = potential_slope(g, epsilon, scalings.earlier_g, scalings.earlier_epsilon)
         lowest = shared.costs[LOWER]
         lower = jax.vmap(dual_bound, (None, None, 0, 0, 0))(
-            lowest, lowest.T, g - P("KXL", 1) * epsilon * slope + shared.column_shift, a, b
+            lowest, lowest.T, g - epsilon * slope + shared.column_shift, a, b
         )
         lower, own_upper = jnp.fmax(best.lower, lower), jnp.fmin(progress.own_upper, plan.own_upper)
         if target.epsilon is None:
             allowed = target.allowed_gap(problems, mass * lower + offset, extent)
             gap = mass * (own_upper - lower)
             met, improved = gap <= allowed, plan.own_upper <= own_upper
-            ratios = jnp.where(met & each, 1.0, divide_or_zero(gap, allowed))
-            shortfall = jnp.minimum(ratios, 100.0).mean()
-            settled = plan.rounding.sum() <= P("KTH", 0.3) * (plan.own_upper - lower).sum()
-            stalled = shortfall - each > P("STALL", 0.9) * (progress.shortfall - each)
-            done = jnp.where(each, met.all(), shortfall <= 1) | (
-                stalled & (epsilon <= least_epsilon)
-            )
-            factor = jnp.where(
-                settled | stalled, jnp.where(each, 0.5, jnp.clip(0.8 / shortfall, 0.5, 0.8)), 1.0
-            )
+            shortfall = jnp.minimum(divide_or_zero(gap, allowed), 100.0).mean() / goal
+            # Lower epsilon once the blur, not the marginal error, makes most of the gap.
+            settled = plan.rounding.sum() <= 0.5 * (plan.own_upper - lower).sum()
+            stalled = shortfall > 0.9 * progress.shortfall
+            done = (shortfall <= 1) | met.all() | (stalled & (epsilon <= least_epsilon))
+            factor = jnp.where(settled | stalled, jnp.clip(0.8 / shortfall, 0.5, 0.8), 1.0)
         else:
             tolerance = marginal_tolerance(a.dtype)
             met = (plan.error <= tolerance) & plan.faithful & (epsilon <= target.epsilon)
             improved = jnp.ones_like(met)
-            shortfall = jnp.where(
-                plan.faithful, jnp.maximum(plan.error - tolerance, 0.0), 0.0
-            ).sum()
+            shortfall = jnp.where(plan.faithful, jnp.maximum(plan.error - tolerance, 0.0), 0.0).sum()
             done = ~(shortfall < 0.99 * progress.shortfall) | (shortfall == 0)
             done |= epsilon > target.epsilon
             factor = 1.0
-        if P("DBG", 0):
-            jax.debug.print(
-                "r/eps {} steps {} short {} round {} met {} done {}",
-                shared.spread / epsilon,
-                scalings.steps,
-                shortfall,
-                plan.rounding.sum() / (plan.own_upper - lower).sum(),
-                met.mean(),
-                done,
-            )
         best = Solved(
             lower=lower,
             value=plan.entropic_value,
@@ -226,7 +209,7 @@ def _solve_chunk(
         return _Progress(scalings, best, own_upper, shortfall, done)
 
     g, no_steps = jnp.zeros_like(b), jnp.zeros((), jnp.int32)
-    epsilon = jnp.maximum(shared.spread / P("KSTART", 12), first_epsilon)
+    epsilon = jnp.maximum(shared.spread / 12, first_epsilon)
     scalings = jax.lax.while_loop(
         lambda s: (s.epsilon > first_epsilon) & (s.steps + 2 * steps <= max_steps),
         anneal,
@@ -250,7 +233,7 @@ def _kernel(shared: _Shared, epsilon: Array) -> Array:
 
 def _at_epsilon(scalings: _Scalings, epsilon: Array) -> _Scalings:
     g, now, earlier_g, earlier, steps = scalings
-    predicted = g - P("KXW", 1) * (now - epsilon) * potential_slope(g, now, earlier_g, earlier)
+    predicted = g - (now - epsilon) * potential_slope(g, now, earlier_g, earlier)
     moved = epsilon < now
     return _Scalings(
         predicted, epsilon, jnp.where(moved, g, earlier_g), jnp.where(moved, now, earlier), steps
@@ -267,8 +250,9 @@ def _steps(kernel: Array, a: Array, b: Array, scalings: _Scalings, steps: int) -
     huge = jnp.exp(jnp.asarray(_log_range(a.dtype), a.dtype))
 
     def relaxed(old: Array, masses: Array, sums: Array) -> Array:
-        new = masses / jnp.maximum(sums, 1 / huge)
-        return new * jnp.sqrt(jnp.clip(new / jnp.maximum(old, 1 / huge), 0.01, 100.0))
+        # Not new / old: XLA would merge the two divisions, and their denominators underflow.
+        overshoot = jnp.clip(old * sums / jnp.where(masses > 0, masses, 1.0), 0.01, 100.0)
+        return masses / jnp.maximum(sums, 1 / huge) * jax.lax.rsqrt(overshoot)
 
     def step(_: Array, both: tuple[Array, Array]) -> tuple[Array, Array]:
         v = relaxed(both[1], b, _product(both[0], kernel))

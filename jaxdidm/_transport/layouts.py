@@ -1,6 +1,6 @@
 """Choosing a Sinkhorn layout from static shapes."""
 
-import os
+from typing import NamedTuple
 import jax
 
 from jaxdidm._arrays import Array
@@ -10,7 +10,7 @@ from jaxdidm._transport.balanced import Batch, Solved, Target
 
 def chunk_entries() -> int:
     """How many numbers one array of a chunk holds: a CPU's cache, or enough to fill a device."""
-    return 2 ** int(os.environ.get("CH", 16)) if jax.default_backend() == "cpu" else 2**23
+    return 2**16 if jax.default_backend() == "cpu" else 2**23
 
 
 def uses_shared_kernel(batch: Batch) -> bool:
@@ -18,12 +18,19 @@ def uses_shared_kernel(batch: Batch) -> bool:
     return len(batch.xs) > 1 and kernel_layout.suits_shared_kernel(n - 1, m - 1, p - 1, q - 1)
 
 
+class Effort(NamedTuple):
+    """How much a shared kernel's batch is asked for. Gathered blocks always meet their target."""
+
+    goal: Array  # the share of the allowed gap that its problems reach on average
+    finish: Array  # those that the log domain takes over if they miss their target
+
+
 def solve(
-    batch: Batch, target: Target, todo: Array, *, each: Array, max_steps: int, record: bool
+    batch: Batch, target: Target, todo: Array, effort: Effort, *, max_steps: int, record: bool
 ) -> Solved:
-    """Solve the problems where `todo`. Unless `each`, a shared kernel meets the target on average."""
+    """Solve the problems where `todo`; with `record`, keep their potentials."""
     solved, entries = Solved.empty(batch, record), chunk_entries()
     if uses_shared_kernel(batch):
-        solved = kernel_layout.solve(batch, target, todo, solved, each, max_steps, 4 * entries)
-        todo &= each & ~solved.met
+        solved = kernel_layout.solve(batch, target, todo, solved, effort.goal, max_steps, 4 * entries)
+        todo &= effort.finish & ~solved.met
     return log_layout.solve(batch, target, todo, solved, max_steps, entries)

@@ -20,7 +20,7 @@ class Weighting(NamedTuple):
 
 
 class Metric(Settings):
-    """A level rule: `C_l = C_(kept level) + weight * transport(ground(C_(l-1)))`.
+    """A level rule: `C_l = an earlier C + weight * transport(ground(C_(l-1)))`.
 
     The methods run on NumPy and JAX arrays alike. A cost matrix may have leading axes for the sides
     of a bracket, so `_ground` must never fall when a cost rises. The defaults are plain DIDM.
@@ -29,6 +29,8 @@ class Metric(Settings):
     depth: int
 
     _static: ClassVar[tuple[str, ...]] = ("depth",)
+    # The matrix that a level adds its transport to: the "previous" one, the "first", or None.
+    _adds_to: ClassVar[str | None] = "previous"
     _reads_features: ClassVar[bool] = True
     _needs_undirected: ClassVar[bool] = False
     # With a blank, row and column 0 of every cost matrix are an isolated node with zero features.
@@ -71,10 +73,6 @@ class Metric(Settings):
     def _coupling_ground(self, cost: Array, distance: Array) -> Ground:
         """Ground costs whose optimal plan is the coupling to report."""
         return self._last_ground(cost)
-
-    def _kept_level(self, level: int) -> int | None:
-        """The earlier matrix that this level adds to: `level - 1`, 0, or None."""
-        return level - 1
 
     def _weight(self, level: int) -> Array:
         """The factor on this level's term; level 0 is the feature cost."""

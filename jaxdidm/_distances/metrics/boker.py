@@ -26,7 +26,5 @@ class Boker(Metric):
 
     depth: int = 2
 
+    _adds_to: ClassVar = None
     _reads_features: ClassVar = False
-
-    def _kept_level(self, level: int) -> None:
-        return None

@@ -36,6 +36,7 @@ class TreeMover(Metric):
     depth: int = 2
     weight: float | Sequence[float] = 1.0
 
+    _adds_to: ClassVar = "first"
     _needs_blank: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -59,9 +60,6 @@ class TreeMover(Metric):
 
     def _last_ground(self, cost: Array) -> Ground:
         return self._ground(cost)
-
-    def _kept_level(self, level: int) -> int:
-        return 0
 
     def _weight(self, level: int) -> Array:
         if level == 0:

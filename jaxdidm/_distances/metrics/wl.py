@@ -34,6 +34,7 @@ class WL(Metric):
     depth: int = 2
     laziness: float = 0.6
 
+    _adds_to: ClassVar = None
     _needs_undirected: ClassVar = True
 
     def __post_init__(self) -> None:
@@ -57,9 +58,6 @@ class WL(Metric):
 
     def _ground(self, cost: Array) -> Ground:
         return at_surplus_price(cost, 0.0)
-
-    def _kept_level(self, level: int) -> None:
-        return None
 
     def _is_valid(self) -> Array:
         return super()._is_valid() & (self.laziness <= 1)
