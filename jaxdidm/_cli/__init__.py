@@ -10,12 +10,14 @@ from typing import Any, NoReturn
 from jax.errors import JaxRuntimeError
 
 from jaxdidm import __version__
-from jaxdidm._cli import distance, info, pairwise
-from jaxdidm._cli.messages import say
+from jaxdidm._cli import distance, info, nearest, pairwise
+from jaxdidm._cli.messages import say, saying_logs
+from jaxdidm._collections.threads import any_still_running
+from jaxdidm._optional import MissingExtra
 
 __all__ = ["main"]
 
-_COMMANDS = {"pairwise": pairwise, "distance": distance, "info": info}
+_COMMANDS = {"pairwise": pairwise, "nearest": nearest, "distance": distance, "info": info}
 # As shells report SIGINT and SIGPIPE.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -29,13 +31,16 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), saying_logs():
             warnings.showwarning = _show_warning
             status = _run(argv)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
         say("jaxdidm: interrupted")
+        if argv is None and any_still_running():
+            # Python would wait for a compilation or a large problem. Every file is in order.
+            os._exit(_INTERRUPTED)
         return _INTERRUPTED
     except BrokenPipeError:
         _drop_unwritten_output()
@@ -47,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say(f"jaxdidm: error: {place}{error.strerror or error}")
     except MemoryError:
         say("jaxdidm: error: out of memory; lower --memory, or use fewer graphs")
-    except (ValueError, JaxRuntimeError) as error:
+    except (ValueError, JaxRuntimeError, MissingExtra) as error:
         say(f"jaxdidm: error: {error}")
     return 1
 

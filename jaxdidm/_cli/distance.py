@@ -2,7 +2,8 @@
 
 import argparse
 
-from jaxdidm._cli import inputs, method
+import jaxdidm
+from jaxdidm._cli import figures, inputs, method
 from jaxdidm._cli.messages import counted, show
 from jaxdidm.io import Dataset
 from jaxdidm.io._text import tidy
@@ -16,11 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar=("FIRST", "SECOND"),
         help="which two, by name or by position from 0; needed if the input holds more than two",
     )
+    figures.add_option(parser, "--plot", "both graphs, with the coupling between their nodes")
     method.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     how = method.Method.from_arguments(arguments)
+    picture = figures.destination(arguments.plot)
     sets, paths = inputs.read(arguments), inputs.paths(arguments)
     if arguments.graphs is not None:
         first = _find(arguments.graphs[0], sets[0], paths[0])
@@ -34,7 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
     inputs.report(sets)
     how.report()
     # Unlike solve, pairwise keeps an exact result in float64.
-    result = how.pairwise([sets[0].graphs[first]], [sets[-1].graphs[second]])
+    g, h = sets[0].graphs[first], sets[-1].graphs[second]
+    result = how.pairwise([g], [h])
     show(
         {
             "first": sets[0].names[first],
@@ -45,6 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
             "converged": "yes" if result.converged.item() else "no",
         }
     )
+    if picture is not None:
+        solution = jaxdidm.solve(g, h, metric=how.metric, solver=how.solver)
+        figures.save(jaxdidm.plot.pair(g, h, solution), picture)
 
 
 def _find(wanted: str, data: Dataset, path: str) -> int:

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.path is None:
         show(_installation())
     else:
-        show(_contents(io.read(arguments.path, arguments.features)))
+        show(_contents(inputs.read(arguments)[0]))
 
 
 def _installation() -> dict[str, object]:

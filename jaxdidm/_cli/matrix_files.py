@@ -2,23 +2,15 @@
 
 import csv
 import dataclasses
-import io
 import json
-import re
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
 from jaxdidm import DistanceMatrix
-from jaxdidm._cli.messages import one_line
+from jaxdidm._cli.spreadsheets import as_text, text_stream
 
 FORMAT_VERSION = 1
-
-# A spreadsheet shows these as they are: a word that is no date or truth value, or a short integer.
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_STAYS_AS_TYPED = re.compile(
-    rf"(?!(true|false|{_MONTH}[-/., \d]+)\Z)[^\W\d]|(0|[1-9]\d{{0,10}})\Z", re.IGNORECASE
-)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -48,25 +40,15 @@ def write_npz(result: NamedMatrix, stream: BinaryIO) -> None:
 
 
 def write_csv(result: NamedMatrix, stream: BinaryIO) -> None:
-    # Excel takes a file as UTF-8 only if it has a byte-order mark.
-    plain = all(name.isascii() for name in (*result.names, *result.other_names))
-    text = io.TextIOWrapper(stream, "utf-8" if plain else "utf-8-sig", newline="")
-    print_csv(result, text)
-    text.detach()
+    with text_stream(stream, [*result.names, *result.other_names]) as text:
+        print_csv(result, text)
 
 
 def print_csv(result: NamedMatrix, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(["name", *map(_as_text, result.other_names)])
+    writer.writerow(["name", *map(as_text, result.other_names)])
     for name, row in zip(result.names, result.matrix.value, strict=True):
-        writer.writerow([_as_text(name), *row.tolist()])
-
-
-def _as_text(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from reading a name as a formula, a date or a number."""
-    # Where semicolons separate, a spreadsheet starts a new cell after each one.
-    name = re.sub(r";(?=[ \"]*[-=+@])", ";'", one_line(name))
-    return name if _STAYS_AS_TYPED.match(name) else f"'{name}"
+        writer.writerow([as_text(name), *row.tolist()])
 
 
 WRITERS = {".npy": write_npy, ".npz": write_npz, ".csv": write_csv}

@@ -16,6 +16,7 @@ from jaxdidm import (
     Prokhorov,
     Sinkhorn,
     TreeMover,
+    __version__,
     pairwise,
 )
 from jaxdidm._cli.messages import counted, say
@@ -23,6 +24,7 @@ from jaxdidm._distances.memory import parse_size
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._distances.solve import chosen_solver, solver_name
 from jaxdidm._workers import available_cores
+from jaxdidm.io import Dataset
 
 # Each metric's and solver's own options, under the names of its arguments.
 _METRICS = {
@@ -35,7 +37,7 @@ _METRICS = {
 _SOLVERS = {"exact": (Exact, ("threads",)), "sinkhorn": (Sinkhorn, ("rtol", "max_steps"))}
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, *, exact_only: bool = False) -> None:
     metric = parser.add_argument_group("metric")
     metric.add_argument(
         "--metric",
@@ -81,6 +83,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"wl: the probability that the walk stays (default: {WL.laziness})",
     )
     solver = parser.add_argument_group("solver")
+    if exact_only:
+        solver.add_argument("--solver", type=str.lower, choices=["exact"], help="the only one here")
+        parser.set_defaults(solver="exact", rtol=None, max_steps=None)
+    else:
+        _add_choice_of_solver(solver)
+    solver.add_argument(
+        "--threads", type=int, metavar="N", help="exact: how many threads (default: all cores)"
+    )
+    solver.add_argument(
+        "--memory",
+        default="1GiB",
+        metavar="SIZE",
+        help="working memory, besides the graphs and the result (default: %(default)s)",
+    )
+
+
+def _add_choice_of_solver(solver: argparse._ArgumentGroup) -> None:
     solver.add_argument(
         "--solver",
         type=str.lower,
@@ -99,15 +118,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"sinkhorn: the most steps for one problem (default: {Sinkhorn.max_steps})",
     )
-    solver.add_argument(
-        "--threads", type=int, metavar="N", help="exact: how many threads (default: all cores)"
-    )
-    solver.add_argument(
-        "--memory",
-        default="1GiB",
-        metavar="SIZE",
-        help="working memory, besides the graphs and the result (default: %(default)s)",
-    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -117,6 +127,7 @@ class Method:
     metric: Metric
     solver: Exact | Sinkhorn
     memory_budget: int
+    cluster: str | None = None  # in words, if the work is done there
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> "Method":
@@ -129,13 +140,18 @@ class Method:
             memory_budget=parse_size(arguments.memory, "--memory"),
         )
 
-    def pairwise(self, graphs: list[Graph], others: list[Graph] | None) -> DistanceMatrix:
-        return pairwise(
-            graphs, others, metric=self.metric, solver=self.solver, memory_budget=self.memory_budget
-        )
+    def pairwise(
+        self, graphs: list[Graph], others: list[Graph] | None, **options: Any
+    ) -> DistanceMatrix:
+        options.update(metric=self.metric, solver=self.solver, memory_budget=self.memory_budget)
+        return pairwise(graphs, others, **options)
+
+    def record(self, paths: list[str], data: Dataset) -> dict[str, Any]:
+        """What to store beside a result."""
+        read = {"inputs": paths, "features": data.features, "encoding": data.encoding}
+        return {"jaxdidm": __version__, **read, **self.settings()}
 
     def settings(self) -> dict[str, Any]:
-        """What to store beside a result."""
         return {
             "metric": {"name": type(self.metric).__name__, **_options(self.metric)},
             "solver": {"name": solver_name(self.solver), **_options(self.solver)},
@@ -151,9 +167,13 @@ class Method:
         say(f"device: {settings['device']}")
 
     def _device(self) -> str:
+        if self.cluster is not None:
+            return self.cluster
         if isinstance(self.solver, Exact):
             return f"cpu ({counted(self.solver.threads or available_cores(), 'thread')}, float64)"
-        return f"{jax.devices()[0].device_kind} ({jax.dtypes.canonicalize_dtype(float)})"
+        devices = jax.local_devices()
+        count = f"{len(devices)} x " if len(devices) > 1 else ""
+        return f"{count}{devices[0].device_kind} ({jax.dtypes.canonicalize_dtype(float)})"
 
 
 def _asked(

@@ -8,10 +8,10 @@ import numpy as np
 
 from jaxdidm._arrays import is_traced
 from jaxdidm._distances import memory
-from jaxdidm._distances.colours import Colouring, colour, prepared
+from jaxdidm._distances.colours import Colouring, colour, prepared, without_unread
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._graph.graph import Graph
-from jaxdidm._graph.padding import as_list, require_same_columns
+from jaxdidm._graph.padding import as_list, require_same_columns, with_edge_features
 from jaxdidm._transport.problem import Ragged
 
 # Checking small graphs one at a time would take longer than searching them.
@@ -25,12 +25,14 @@ def listed_sides(
 ) -> tuple[list[Graph], list[Graph] | None]:
     """The graphs of two named arguments, of which the second may be None."""
     (first_name, first), (second_name, second) = sides.items()
-    first = as_list(first, first_name, same_columns=metric._reads_features)
+    read = {"same_columns": metric._reads_features, "edge_features": metric._reads_edges()}
+    first = as_list(first, first_name, **read)
     if second is not None:
-        second = as_list(second, second_name, same_columns=metric._reads_features)
+        second = as_list(second, second_name, **read)
     if is_traced(first, second, metric, solver):
         raise ValueError(
-            "this function runs on the host; under jit, vmap or grad, vmap distance over a stack"
+            "pairwise and the searches run on the host; "
+            "under jit, vmap or grad, vmap distance over a stack"
         )
     if first and second and metric._reads_features:
         require_same_columns(first[0], second[0], f"{first_name}[0]", f"{second_name}[0]")
@@ -51,6 +53,8 @@ class Collection:
     @classmethod
     def pack(cls, graphs: list[Graph], metric: Metric, name: str) -> "Collection":
         memory.require_colouring(graphs, name)
+        if metric._reads_edges():
+            graphs = with_edge_features(graphs, [f"{name}[{at}]" for at in range(len(graphs))])
         tables, groups, counts, rows_so_far = [], [], [], 1
         for start in range(0, len(graphs), _GROUP_SIZE):
             union, sizes = _prepared_union(graphs[start : start + _GROUP_SIZE], metric, name, start)
@@ -81,6 +85,10 @@ class Collection:
         numbered = colour([self._with_row_numbers(index) for index in range(len(self))], metric)
         return dataclasses.replace(numbered, features=self._looked_up(numbered.features))
 
+    def used_features(self) -> np.ndarray:
+        """`features` without the blank's row, unless a node has it."""
+        return self.features[int(self.arrays["_features"].min()) :]
+
     def contents(self) -> list[np.ndarray]:
         """All that tells this collection from another."""
         return [self.features, self.node_offsets, self.entry_offsets, *self.arrays.values()]
@@ -104,7 +112,7 @@ def _prepared_union(
     """The disjoint union, `prepared`, and the size of each graph in it."""
     if all(graph._senders is not None for graph in graphs):
         try:
-            union, sizes = _union(graphs)
+            union, sizes = _union([without_unread(graph, metric) for graph in graphs])
             sizes = np.add.reduceat(union.node_weights > 0, np.cumsum(sizes) - sizes, dtype=int)
             if sizes.all():
                 return prepared(union, metric, name), sizes
@@ -115,8 +123,6 @@ def _prepared_union(
 
 def _union(graphs: Sequence[Graph]) -> tuple[Graph, np.ndarray]:
     leaves = [_leaves(graph) for graph in graphs]
-    if any(own.keys() != leaves[0].keys() for own in leaves):
-        raise ValueError("some graphs have edge features and others have none")
     joined = {field: np.concatenate([own[field] for own in leaves]) for field in leaves[0]}
     sizes = np.array([graph.num_nodes for graph in graphs])
     entries = [len(graph._senders) for graph in graphs]

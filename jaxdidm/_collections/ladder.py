@@ -9,6 +9,7 @@ from jaxdidm._distances.colours import Colouring
 from jaxdidm._distances.host import ExactColours
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._transport.exact import without_zeros
+from jaxdidm._transport.problem import Ragged
 from jaxdidm._workers import Workers
 
 # Each rung takes this many times more candidates in one batch than the next, and than last time.
@@ -24,22 +25,21 @@ class Rung:
     """One depth. Graphs that it cannot tell apart are of one kind, and are solved once."""
 
     def __init__(
-        self, metric: Metric, queries: Colouring, graphs: Colouring, most_nodes: int
+        self, metric: Metric, queries: Colouring, graphs: Colouring, shares: np.ndarray
     ) -> None:
         from jaxdidm._distances.refinement import split_colours
 
-        self.metric, self.most_nodes = metric, most_nodes
+        self.metric, self.shares = metric, shares
         self.graphs = _at_depth(graphs, metric.depth)
         self.queries = self.graphs if queries is graphs else _at_depth(queries, metric.depth)
         measures = self.graphs.graphs
         self.kinds, self.examples = split_colours(np.zeros(measures.size, np.int64), measures)
 
     def blocks(self, chosen: np.ndarray) -> Iterator[Colouring]:
-        """The chosen graphs in order, `most_nodes` nodes or one graph at a time."""
-        offsets = self.graphs.nodes.offsets
-        ends, start = np.cumsum(np.append(0, offsets[chosen + 1] - offsets[chosen])), 0
+        """The chosen graphs in order, as many at a time as fill one block."""
+        ends, start = np.cumsum(np.append(0, self.shares[chosen])), 0
         while start < len(chosen):
-            fitting = int(np.searchsorted(ends, ends[start] + self.most_nodes, "right")) - 1
+            fitting = int(np.searchsorted(ends, ends[start] + 1, "right")) - 1
             stop = max(start + 1, fitting)
             yield self.graphs.take(chosen[start:stop])
             start = stop
@@ -53,12 +53,13 @@ class Ladder:
     """The rungs for one search. Only the first meets every graph, so it keeps its blocks."""
 
     def __init__(
-        self, metric: Metric, queries: Colouring, graphs: Colouring, most_nodes: int
+        self, metric: Metric, queries: Colouring, graphs: Colouring, shares: np.ndarray
     ) -> None:
+        """`shares` holds the part of a block's room that each graph takes."""
         # Depths 0, 1, 2, 4, 8, ...: all the bounds together cost less than twice the metric.
         depths = [depth for depth in range(metric.depth) if depth & (depth - 1) == 0]
         bounds = [metric._lower_bound(depth) for depth in depths]
-        self.rungs = [Rung(m, queries, graphs, most_nodes) for m in (*bounds, metric) if m]
+        self.rungs = [Rung(m, queries, graphs, shares) for m in (*bounds, metric) if m]
         # Without features depth 0 sees one kind of graph, and would only scatter the batches.
         while len(self.rungs) > 1 and len(self.rungs[0].examples) == 1:
             del self.rungs[0]
@@ -130,6 +131,7 @@ def _at_depth(colouring: Colouring, depth: int) -> Colouring:
         colouring,
         parents=colouring.parents[:depth],
         neighbourhoods=colouring.neighbourhoods[:depth],
+        arrivals=colouring.arrivals[:depth],
         nodes=nodes._replace(points=ancestors[nodes.points]),
-        graphs=nodes._make(merge_by_colour(without_zeros(nodes), ancestors)),
+        graphs=Ragged(*merge_by_colour(without_zeros(nodes), ancestors)),
     )

@@ -14,7 +14,8 @@ class DistanceMatrix:
         value: the distances, between `lower` and `upper`.
         lower, upper: bounds on the exact distances. From `Exact` they are read-only views of
             `value`, which saves two copies of a large matrix.
-        converged: for each pair, whether the solver met its tolerance.
+        converged: for each pair, whether the solver met its tolerance. From `Exact` it is a
+            read-only view of one True.
         solver: `"exact"` or `"sinkhorn"`.
     """
 

@@ -11,11 +11,11 @@ from jaxdidm._collections.collection import Collection, listed_sides
 from jaxdidm._collections.ladder import Ladder, tie_limit
 from jaxdidm._collections.progress import progress_bar
 from jaxdidm._collections.threads import on_threads, shared_out
-from jaxdidm._collections.tiles import colour_counts, require_budget
+from jaxdidm._collections.tiles import require_budget, table_sizes
 from jaxdidm._distances import memory
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._distances.solve import DEFAULT_METRIC, chosen_solver
-from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.graph import Graph, GraphLike
 from jaxdidm._settings import checked_number
 from jaxdidm._transport.exact import Exact
 
@@ -52,8 +52,8 @@ class Matches:
 
 
 def nearest(
-    queries: Iterable[Graph] | Graph,
-    graphs: Iterable[Graph] | Graph | None = None,
+    queries: Iterable[GraphLike] | GraphLike,
+    graphs: Iterable[GraphLike] | GraphLike | None = None,
     *,
     k: int,
     metric: Metric = DEFAULT_METRIC,
@@ -100,8 +100,8 @@ def nearest(
 
 
 def within(
-    queries: Iterable[Graph] | Graph,
-    graphs: Iterable[Graph] | Graph | None = None,
+    queries: Iterable[GraphLike] | GraphLike,
+    graphs: Iterable[GraphLike] | GraphLike | None = None,
     *,
     radius: float,
     metric: Metric = DEFAULT_METRIC,
@@ -158,8 +158,8 @@ class _Search:
     @classmethod
     def checked(
         cls,
-        queries: Iterable[Graph] | Graph,
-        graphs: Iterable[Graph] | Graph | None,
+        queries: Iterable[GraphLike] | GraphLike,
+        graphs: Iterable[GraphLike] | GraphLike | None,
         metric: Metric,
         solver: Exact | None,
         memory_budget: int | str,
@@ -187,11 +187,14 @@ class _Search:
         queries = graphs = Collection.pack(self.queries, metric, "queries").colouring(metric)
         if self.graphs is not None:
             graphs = Collection.pack(self.graphs, metric, "graphs").colouring(metric)
-        rows, columns = colour_counts(queries), None if alone else colour_counts(graphs)
+        rows = table_sizes(queries)
+        columns = rows if alone else table_sizes(graphs)
+        # The first rung meets a query with itself too.
         largest = require_budget(rows, columns, memory.EXACT_BYTES, self.budget)
         outer, inner = shared_out(self.solver._workers(), len(rows), self.budget // largest)
-        most_nodes = self.budget // (outer.threads * memory.EXACT_BYTES * int(rows.max())) - 1
-        ladder = Ladder(metric, queries, graphs, min(most_nodes, _MOST_NODES))
+        most_rows = self.budget / (outer.threads * memory.EXACT_BYTES * int(rows.max()))
+        shares = np.maximum(columns / most_rows, graphs.nodes.widths / _MOST_NODES)
+        ladder = Ladder(metric, queries, graphs, shares)
 
         def search(query: int) -> _Found:
             return _ranked(*ladder.search(query, k, radius, alone, inner), k)
@@ -200,7 +203,13 @@ class _Search:
             progress_bar(self.progress, len(rows), "query") as bar,
             contextlib.closing(on_threads(search, range(len(rows)), outer)) as results,
         ):
-            yield ((bar.update(), result)[1] for result in results)
+
+            def counted() -> Iterator[tuple[int, _Found]]:
+                for result in results:
+                    bar.update()
+                    yield result
+
+            yield counted()
 
 
 def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> _Found:
@@ -211,5 +220,5 @@ def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> _Found
     for distance in distances.tolist():
         opener = opener if distance <= tie_limit(opener) else distance
         openers.append(opener)
-    order = np.lexsort((indices, openers))[:k]
+    order = np.lexsort((indices, np.array(openers)))[:k]
     return indices[order], distances[order]

@@ -29,7 +29,9 @@ def test_every_format_holds_the_exact_matrix_in_float64(run, precision):
     assert stored["converged"].all() and stored["format_version"] == 1
     assert stored["names"].tolist() == stored["other_names"].tolist() == ["path", "triangle"]
     settings = json.loads(stored["settings"].item())
-    assert settings["metric"] == dict(name="DIDM", depth=2, normalize="nodes", truncate=False)
+    assert settings["metric"] == dict(
+        name="DIDM", depth=2, normalize="nodes", truncate=False, edge_features=False
+    )
     assert (settings["features"], settings["encoding"]) == ("labels", [["C"]])
     assert run("pairwise pair.jsonl --solver exact").out == Path("d.csv").read_text()
 

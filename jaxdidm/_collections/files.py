@@ -1,0 +1,84 @@
+"""Writing files so that a failure loses nothing, and says what could not be written."""
+
+import collections
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from jaxdidm._memory import format_size
+
+_FAILURE = "cannot write"
+
+
+@contextlib.contextmanager
+def writing(what: str, advice: str = "") -> Iterator[None]:
+    """Name `what` in any `OSError`, in place of the scratch file that the system would name."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or str(error)
+        if reason.startswith(_FAILURE):
+            raise
+        raise OSError(error.errno, f"{_FAILURE} {what}: {reason}{advice}") from None
+
+
+@contextlib.contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """An unused name in the same folder, from which a rename is atomic."""
+    scratch = path.with_name(f".jaxdidm-{secrets.token_hex(8)}.tmp")
+    try:
+        yield scratch
+    finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+
+
+def require_space(needs: dict[Path, int]) -> None:
+    """Refuse to start unless each folder's disk has room for all the bytes that will go there."""
+    by_disk: collections.Counter[int] = collections.Counter()
+    for folder, size in needs.items():
+        by_disk[folder.stat().st_dev] += size
+    for folder in needs:
+        needed, free = by_disk[folder.stat().st_dev], shutil.disk_usage(folder).free
+        if needed > free:
+            raise OSError(
+                errno.ENOSPC,
+                f"{_FAILURE} to {folder}: the job needs {format_size(needed)} of disk space, "
+                f"and {format_size(free)} is free",
+            )
+
+
+class Destination:
+    """An output file that is checked before the work and replaced in one step after it."""
+
+    def __init__(self, given: str | os.PathLike[str], suffixes: Collection[str]) -> None:
+        self.given, self.suffix = os.fspath(given), Path(given).suffix.lower()
+        if self.suffix not in suffixes:
+            raise ValueError(f"{_FAILURE} {given}: the name must end in {', '.join(suffixes)}")
+        # Through a link, so that the link stays one.
+        self.path = Path(os.path.realpath(os.path.expanduser(given)))
+        with writing(self.given), scratch_beside(self.path) as scratch:
+            with contextlib.suppress(FileNotFoundError):
+                if not stat.S_ISREG(self.path.stat().st_mode):
+                    raise ValueError(f"{_FAILURE} {given}: it is not a regular file")
+                # Renaming would override the file's write protection.
+                os.close(os.open(self.path, os.O_WRONLY))
+            scratch.touch(exist_ok=False)
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """A stream whose bytes take the file's place only if the block ends without an error."""
+        with writing(self.given), scratch_beside(self.path) as scratch:
+            with scratch.open("xb") as stream:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copymode(self.path, scratch)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            scratch.replace(self.path)
