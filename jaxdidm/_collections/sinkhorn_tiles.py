@@ -27,6 +27,7 @@ from jaxdidm._transport.problem import Ground, Measures, Ragged
 from jaxdidm._transport.sinkhorn import Sinkhorn
 
 _LEAST_WIDTH = 4
+_LEAST_TABLE = 256
 _ARRAYS_PER_CHUNK = 16
 _CHUNKS_PER_CALL = 32  # short enough for Ctrl-C, long enough to keep the lanes full
 
@@ -137,11 +138,13 @@ class _SinkhornColours(ColourTransport):
         )
         # One shape for all levels of the tile, and a square one unless that wastes much.
         sizes = [
-            _power(max(side.table_size, side.graphs.size), 256)
+            _power(max(side.table_size, side.graphs.size), _LEAST_TABLE)
             for side in (self.rows, self.columns)
         ]
         if max(sizes) <= 2 * min(sizes):
             sizes = [max(sizes)] * 2
+        # Idle lanes cost as much as busy ones, and the smallest tables have few problems.
+        entries = self.entries if max(sizes) > _LEAST_TABLE else max(1, self.entries // 8)
         table = jax.device_put(_padded_ground(ground, *sizes))
         row_widths, column_widths = _block_widths(rows.widths[:, None], columns.widths[None, :])
         kinds = row_widths * 64 + column_widths
@@ -152,7 +155,7 @@ class _SinkhornColours(ColourTransport):
         for kind in np.flatnonzero(np.bincount(kinds.ravel())[1:]) + 1:
             p, q = (1 << int(exponent) for exponent in divmod(kind, 64))
             measures = jax.device_put((_slots(rows, sizes[0], p), _slots(columns, sizes[1], q)))
-            length = _CHUNKS_PER_CALL * max(1, self.entries // ((p + 1) * (q + 1)))
+            length = _CHUNKS_PER_CALL * max(1, entries // ((p + 1) * (q + 1)))
             places = np.flatnonzero(kinds == kind)
             for start in range(0, len(places), length):
                 _end_if_set(self.stopped)
@@ -164,7 +167,7 @@ class _SinkhornColours(ColourTransport):
                 target = level_target(self.solver, share, kept[queue], weight, dtype)
                 target = jax.tree.map(lambda part: np.asarray(part, dtype), target)
                 solved = _solve_listed(
-                    table, *measures, *queue, len(xs), target, self.solver.max_steps, self.entries
+                    table, *measures, *queue, len(xs), target, self.solver.max_steps, entries
                 )
                 for matrix, part in zip(results[:5], solved, strict=False):
                     matrix[xs, ys] = np.asarray(part)[: len(xs)]

@@ -37,7 +37,7 @@ def level_target(
 def read_bracket(
     solver: Sinkhorn, lower: Array, entropic: Array, upper: Array, met: Array, cost_scale: Array
 ) -> Bracket:
-    """`met` says whether every problem reached a fixed epsilon; otherwise the width alone counts."""
+    """`met` says whether every problem reached a fixed epsilon; otherwise only the width counts."""
     xp = namespace(lower)
     # Widened by the rounding error, so that the bounds hold against float64 too.
     slack = 8 * np.finfo(lower.dtype).eps * cost_scale

@@ -6,7 +6,6 @@ from jaxdidm._arrays import Array
 from jaxdidm._distances.metrics.base import Metric
 from jaxdidm._transport.problem import Ground
 
-
 LevelRule = Callable[[Array, int, Array], Array]
 
 

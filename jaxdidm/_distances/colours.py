@@ -173,7 +173,7 @@ def disjoint_union(
 
 
 def feature_colours(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct rows as they first appear; return the numbers and each one's first row."""
+    """Number the distinct rows as they first appear; return the numbers and their first rows."""
     canonical = np.ascontiguousarray(features + 0.0)  # -0.0 has other bytes than 0.0
     as_bytes = canonical.view(np.dtype((np.void, canonical.shape[1] * canonical.itemsize)))[:, 0]
     _, first_rows, colours = np.unique(as_bytes, return_index=True, return_inverse=True)

@@ -15,7 +15,6 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from jaxdidm._arrays import Array
-from jaxdidm._distances.traced_sinkhorn import run_sinkhorn
 from jaxdidm._distances.cascade import cascade
 from jaxdidm._distances.refusal import refuse_now
 from jaxdidm._distances.traced import (
@@ -27,6 +26,7 @@ from jaxdidm._distances.traced import (
     is_valid,
     run_exact,
 )
+from jaxdidm._distances.traced_sinkhorn import run_sinkhorn
 from jaxdidm._transport import exact_callback, slopes
 from jaxdidm._transport.exact import Exact
 from jaxdidm._transport.problem import Ground, Measures

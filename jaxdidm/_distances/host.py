@@ -29,12 +29,13 @@ class ColourTransport(Transport):
     def feature_cost(self) -> np.ndarray:
         function = self.metric._feature_cost()
         cost = feature_cost.on_host(function, self.rows.features, self.columns.features)
-        if function is not None and self.symmetric:
-            if max(abs(cost - cost.T).max(), cost.diagonal().max()) > 1e-5 * cost.max():
-                raise ValueError(
-                    "a square matrix needs a cost that is symmetric and 0 between equal features; "
-                    "for any other, call pairwise(graphs, graphs)"
-                )
+        if function is None or not self.symmetric:
+            return cost
+        if max(abs(cost - cost.T).max(), cost.diagonal().max()) > 1e-5 * cost.max():
+            raise ValueError(
+                "a square matrix needs a cost that is symmetric and 0 between equal features; "
+                "for any other, call pairwise(graphs, graphs)"
+            )
         return cost
 
     def lift(self, cost: Array, source: int, level: int) -> Array:

@@ -38,7 +38,7 @@ def merge_by_colour(measures: Ragged, colours: np.ndarray) -> tuple[np.ndarray, 
 
 @kernel
 def split_colours(colours: np.ndarray, measures: Ragged) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct pairs of colour and measure; return the numbers and each one's first node.
+    """Number the distinct pairs of colour and measure; return the numbers and their first nodes.
 
     The hash only picks a slot. Two nodes share a number if their entries are equal, bit for bit.
     """

@@ -1,6 +1,7 @@
 """The exact solver on the host: NumPy in, NumPy float64 out."""
 
 import dataclasses
+import itertools
 from typing import ClassVar
 
 import numpy as np
@@ -129,4 +130,4 @@ def _spans(rows: Ragged, columns: Ragged) -> list[tuple[int, int]]:
     marks = np.linspace(0, work[-1], 2 + int(work[-1] // _ENTRIES_PER_CALL))
     cuts = np.interp(marks, work, np.arange(rows.size + 1) * columns.size)
     edges = np.unique(np.round(cuts).astype(np.int64)).tolist()
-    return list(zip(edges, edges[1:], strict=False))
+    return list(itertools.pairwise(edges))

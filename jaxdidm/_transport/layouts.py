@@ -1,6 +1,7 @@
 """Choosing a Sinkhorn layout from static shapes."""
 
 from typing import NamedTuple
+
 import jax
 
 from jaxdidm._arrays import Array
@@ -31,6 +32,8 @@ def solve(
     """Solve the problems where `todo`; with `record`, keep their potentials."""
     solved, entries = Solved.empty(batch, record), chunk_entries()
     if uses_shared_kernel(batch):
-        solved = kernel_layout.solve(batch, target, todo, solved, effort.goal, max_steps, 4 * entries)
+        solved = kernel_layout.solve(
+            batch, target, todo, solved, effort.goal, max_steps, 4 * entries
+        )
         todo &= effort.finish & ~solved.met
     return log_layout.solve(batch, target, todo, solved, max_steps, entries)
