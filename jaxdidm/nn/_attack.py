@@ -17,7 +17,7 @@ from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph
 from jaxdidm._settings import checked_number
 from jaxdidm._transport.exact import Exact
-from jaxdidm.nn._limits import within_limits
+from jaxdidm.nn._limits import ROUNDING, within_limits
 from jaxdidm.nn._measures import GraphMeasures
 from jaxdidm.nn._mpnn import MPNN, require_mpnn
 from jaxdidm.nn._slopes import norm
@@ -31,7 +31,8 @@ class Attack:
     """The steepest pair of graphs that `attack` found.
 
     Attributes:
-        slope: `gap / distance`, a lower bound on the Lipschitz constant; 0 if the two coincide.
+        slope: `gap / distance`, a lower bound on the Lipschitz constant. A distance below 1e-9 of
+            the limits counts as that much, so a gap that the metric cannot see gives a huge slope.
         gap: the norm of the difference of the two outputs, in float64.
         distance: their exact distance, in float64.
         first, second: the graphs, within the limits.
@@ -121,7 +122,7 @@ def attack(
         True
     """
     require_mpnn(model)
-    model._require_fits(graph)
+    graph = model._checked(graph)
     if is_traced(model, graph, radius, max_mass, key):
         raise ValueError("attack runs on the host, outside jit, vmap and grad")
     radius, max_mass = checked_number(radius, "radius"), checked_number(max_mass, "max_mass")
@@ -129,6 +130,8 @@ def attack(
     steps = whole_number(steps, "steps", 1)
     within_limits(graph, model.normalize, radius, max_mass)
     metric = model.metric if metric is None else metric
+    if model.normalize == "degree" and max_mass * ROUNDING < 1:
+        max_mass = 0.0  # any edge, however light, makes a mass of 1
 
     region = _Region(graph, _mirror(graph), model.normalize, np.array(radius), np.array(max_mass))
     pair = _ascend(model, metric, region, key, np.array(learning_rate), steps, bool(anchored))
@@ -138,8 +141,8 @@ def attack(
         raise ValueError("the model's output is not finite on graphs near the one given")
     first = graph if anchored else first
     apart = float(pairwise([first], [second], metric=metric, solver=Exact()).value[0, 0])
-    # In float64 too, the quotient of two rounding errors is no slope.
-    slope = float(gap) / apart if apart > 1e-9 * (radius + max_mass) else 0.0
+    # In float64 too, a smaller distance is mostly rounding.
+    slope = float(divide_or_zero(gap, np.maximum(apart, 1e-9 * (radius + max_mass))))
     return Attack(slope=slope, gap=float(gap), distance=apart, first=first, second=second)
 
 

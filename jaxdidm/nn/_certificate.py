@@ -105,6 +105,7 @@ def certified_radius(
         True
     """
     slope = _last_states(model, radius, max_mass, metric, paper=False).slope
+    graph = model._checked(graph)
     scores = model(graph)
     if scores.ndim != 1 or len(scores) < 2:
         raise ValueError(
@@ -194,6 +195,7 @@ def _level_weights(model: MPNN, metric: Any, paper: bool) -> list[Array]:
 
     if type(metric) is not DIDM:
         raise refusal("the proof holds for DIDM alone")
+    # `edge_features` passes: it only raises ground costs, and the models do not read them.
     if metric.cost is not None:
         raise refusal("a custom cost says nothing of the Euclidean gap between features")
     if metric.depth < model.depth:

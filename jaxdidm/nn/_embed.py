@@ -43,7 +43,7 @@ def embed(model: MPNN, graphs: Iterable[Graph] | Graph) -> jax.Array:
     """
     require_mpnn(model)
     graphs = concrete_graphs(graphs, "graphs")
-    model._require_fits(graphs[0], "graphs[0]")
+    model._checked(graphs[0], "graphs[0]")
     return run_packed(model, pack(graphs, model.normalize))
 
 
@@ -114,4 +114,6 @@ def _run_unions(model: MPNN, unions: Graph, owners: Array, per_union: int) -> Ar
         used = jnp.zeros(per_union, bool).at[owners].set(True, mode="drop")
         return jax.vmap(model._read)(jnp.where(used[:, None], pooled, pooled[0]))
 
-    return jax.lax.collapse(jax.lax.map(run, (unions, owners)), 0, 2)
+    # In a jitted loss the graphs are constants, which XLA would sum slowly while it compiles.
+    arguments = jax.lax.optimization_barrier((unions, owners))
+    return jax.lax.collapse(jax.lax.map(run, arguments), 0, 2)

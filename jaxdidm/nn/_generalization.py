@@ -112,7 +112,10 @@ def _inverse_xi(count: Callable[[float], float], classes: int, target: float) ->
     """The least epsilon with `kappa^2 log(kappa) / epsilon^2 <= target`."""
 
     def suffices(epsilon: float) -> bool:
-        balls = count(epsilon)
+        try:
+            balls = count(epsilon)
+        except OverflowError:  # the covering number of the whole space is a tower of exponentials
+            return False
         if not balls >= 1:
             raise ValueError(f"covering({epsilon:g}) must be at least 1; got {balls!r}")
         log_kappa = math.log(classes) + math.log(balls)  # kappa itself may overflow

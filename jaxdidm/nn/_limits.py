@@ -12,7 +12,7 @@ from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import as_list, bare
 from jaxdidm.nn._measures import GraphMeasures, edge_masses
 
-_ROUNDING = 1 + 1e-5  # a float32 unit vector, or a sum of n masses 1/n, may just pass 1
+ROUNDING = 1 + 1e-5  # a float32 unit vector, or a sum of n masses 1/n, may just pass 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ def limits(graphs: Iterable[Graph] | Graph, *, normalize: str | float = "nodes")
 
 
 def concrete_graphs(graphs: Iterable[Graph] | Graph, name: str) -> list[Graph]:
-    graphs = as_list(graphs, name)
+    graphs = as_list(graphs, name, edge_features=False)
     if not graphs:
         raise ValueError(f"{name} must hold at least one graph")
     if is_traced(graphs):
@@ -58,11 +58,11 @@ def within_limits(graph: Graph, normalize: str | float, radius: Array, max_mass:
     if is_traced(graph, radius, max_mass):
         measures = GraphMeasures.of(graph, normalize)
         largest = jnp.linalg.norm(measures.graph.features, axis=1).max()
-        return (largest <= radius * _ROUNDING) & (measures.masses.max() <= max_mass * _ROUNDING)
+        return (largest <= radius * ROUNDING) & (measures.masses.max() <= max_mass * ROUNDING)
     found = limits([graph], normalize=normalize)
-    if found.radius > radius * _ROUNDING:
+    if found.radius > radius * ROUNDING:
         raise ValueError(f"the graph has features of norm {found.radius:g}, over radius={radius:g}")
-    if found.max_mass > max_mass * _ROUNDING:
+    if found.max_mass > max_mass * ROUNDING:
         raise ValueError(
             f"the graph has a neighbourhood of mass {found.max_mass:g}, over max_mass={max_mass:g}"
         )

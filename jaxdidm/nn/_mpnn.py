@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jaxdidm._arrays import Array, whole_number, working_dtype
 from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._graph import device
-from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._measures import GraphMeasures
 from jaxdidm.nn._messages import (
     Function,
@@ -81,13 +82,11 @@ class MPNN(eqx.Module):
 
     def __call__(self, graph: Graph) -> jax.Array:
         """The output vector. It is NaN if a traced graph holds bad numbers."""
-        self._require_fits(graph)
-        return _output(self, graph)
+        return _output(self, self._checked(graph))
 
     def node_states(self, graph: Graph) -> jax.Array:
         """`[n, d]`: each node's last state, and zeros on padding."""
-        self._require_fits(graph)
-        return _node_states(self, graph)
+        return _node_states(self, self._checked(graph))
 
     def to_standard(self) -> "MPNN":
         """The same function with no `MessageLayer`: wider states carry what each one transmits.
@@ -107,13 +106,14 @@ class MPNN(eqx.Module):
             self.in_size, updates, initial=first, readout=self.readout, normalize=self.normalize
         )
 
-    def _require_fits(self, graph: Graph, name: str = "the graph") -> None:
-        require_single(graph)
+    def _checked(self, graph: Graph, name: str = "the graph") -> Graph:
+        graph = as_graph(graph, edge_features=False)
         if graph.features.shape[-1] != self.in_size:
             raise ValueError(
                 f"the model takes {self.in_size} feature columns, "
                 f"but {name} has {graph.features.shape[-1]}"
             )
+        return graph
 
     def _run(self, graph: Graph) -> tuple[GraphMeasures, Array]:
         measures = GraphMeasures.of(graph, self.normalize)

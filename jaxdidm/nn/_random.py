@@ -64,10 +64,10 @@ def random_distances(
     outline = eqx.filter_eval_shape(build, key)
     require_mpnn(outline, "what build returns")
     rows = concrete_graphs(graphs, "graphs")
-    outline._require_fits(rows[0], "graphs[0]")
+    outline._checked(rows[0], "graphs[0]")
     columns = [] if others is None else concrete_graphs(others, "others")
     if columns:
-        outline._require_fits(columns[0], "others[0]")
+        outline._checked(columns[0], "others[0]")
     shape = len(rows), len(columns or rows)
     memory.require_host(32 * shape[0] * shape[1], f"three {shape[0]:,} x {shape[1]:,} matrices")
 

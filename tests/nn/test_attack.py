@@ -46,6 +46,19 @@ def test_it_stays_within_the_limits_and_under_the_certificate(kind, normalize, l
             assert not adjacency[graph.to_dense() == 0].any()
 
 
+def test_a_gap_that_the_metric_cannot_see_is_a_huge_slope():
+    model, metric = jd.nn.MPNN(1, []), jd.Boker(0)  # it ignores features
+    found = jd.nn.attack(model, loop(0, 0), 1.0, key=KEY, metric=metric, steps=5)
+    assert found.distance == 0 and found.slope > 1e6
+
+
+def test_under_mean_aggregation_a_mass_below_1_allows_no_edge():
+    model = jd.nn.MPNN(1, [with_weights([[1, 5]])], normalize="degree")
+    graph = jd.Graph.from_dense(np.zeros((3, 3)))
+    found = jd.nn.attack(model, graph, 1.0, max_mass=0.5, key=KEY, steps=5)
+    assert not found.first.to_dense().any() and not found.second.to_dense().any()
+
+
 def test_bad_input_is_named():
     model = jd.nn.MPNN(1, [])
     with pytest.raises(ValueError, match="over radius=1"):

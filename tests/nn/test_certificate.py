@@ -36,6 +36,14 @@ def with_weights(weight, bias=None):
     return layer if bias is None else eqx.tree_at(lambda x: x.bias, layer, jnp.array(bias, float))
 
 
+def with_edge_features(graph, rng):
+    adjacency = graph.to_dense()
+    on_edges = 0.1 * rng.normal(size=adjacency.shape)
+    return jd.Graph.from_dense(
+        adjacency, graph.features, node_weights=graph.node_weights, edge_features=on_edges
+    )
+
+
 def loop(weight, feature):
     return jd.Graph.from_dense([[weight]], [feature])
 
@@ -47,17 +55,18 @@ def loop(weight, feature):
 @given(seed=seeds)
 def test_no_violation_on_weighted_graphs(kind, normalize, seed):
     rng = np.random.default_rng(seed)
-    model, g = reweighted(build(kind, normalize), rng), random_graph(rng)
+    model, g = reweighted(build(kind, normalize), rng), with_edge_features(random_graph(rng), rng)
     # Near pairs are the steep ones.
     others = [
-        random_graph(rng),
+        with_edge_features(random_graph(rng), rng),
         g.replace(features=g.features + 0.1 * rng.normal(size=COLUMNS)),
         g.replace(adjacency=0.8 * g.to_dense()),
     ]
     limits = jd.nn.limits([g, *others], normalize=normalize)
     depth = int(rng.integers(2, 4))
     weights = rng.uniform(0.05, 2, depth + 1) if rng.random() < 0.5 else None
-    metric = jd.DIDM(depth, normalize, bool(rng.integers(2)), level_weights=weights)
+    truncate, on_edges = rng.random(2) < 0.5
+    metric = jd.DIDM(depth, normalize, truncate, level_weights=weights, edge_features=on_edges)
     options = {"max_mass": limits.max_mass, "metric": metric}
     constant = float(bound(model, limits.radius, **options))
     node_constant = float(bound(model, limits.radius, level="node", **options))
@@ -230,6 +239,10 @@ class OtherLinear(eqx.nn.Linear):
     ("options", "message"),
     [
         ({"metric": OtherMetric()}, "against OtherMetric"),
+        ({"metric": jd.TreeMover()}, "against TreeMover"),
+        ({"metric": jd.WL()}, "against WL"),
+        ({"metric": jd.Boker()}, "against Boker"),
+        ({"metric": jd.Prokhorov()}, "against Prokhorov"),
         ({"metric": jd.DIDM(depth=1)}, "its depth, 1, is less than the model's, 2"),
         ({"metric": jd.DIDM(normalize="degree")}, "normalize='degree', and the model 'nodes'"),
         ({"metric": jd.DIDM(cost=jnp.dot)}, "custom cost"),

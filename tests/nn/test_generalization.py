@@ -46,6 +46,13 @@ def test_the_bound_is_the_theorems_formula():
     assert found.vacuous
 
 
+def test_a_covering_number_may_overflow():
+    found = jd.nn.generalization_bound(lambda epsilon: 2.0 ** (2.0 ** (16 / epsilon)), **SETTING)
+    kappa = 2 * 2 ** (2 ** (16 / found.epsilon))
+    assert kappa**2 * math.log(kappa) / found.epsilon**2 == pytest.approx(10**6 / 4)
+    assert found.vacuous
+
+
 def test_a_matrix_gives_the_bound_of_its_cover():
     # Three far-apart graphs need three balls at any small radius, for each of two classes.
     found = jd.nn.generalization_bound(1 - np.eye(3), **SETTING)

@@ -1,6 +1,7 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -202,6 +203,12 @@ def test_random_distances_match_a_loop_over_the_networks():
 
 
 EDGE = jd.Graph.from_edges([(0, 1)])
+
+
+def test_models_take_the_graphs_of_other_libraries():
+    model = jd.nn.MPNN(1, [lambda joined: joined[1:]])  # the mean mass of a neighbourhood
+    assert_same(model(nx.path_graph(3)), [4 / 9])
+    assert_same(jd.nn.embed(model, [nx.path_graph(3), EDGE]), [[4 / 9], [1 / 2]])
 
 
 @pytest.mark.parametrize(
