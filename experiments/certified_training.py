@@ -22,7 +22,7 @@ from experiments._report import (
 )
 from experiments._training import fit, training_mask
 
-PENALTIES = (0.0, 1e-4, 1e-3)
+PENALTIES = {"no penalty": 0.0, "penalty 0.0001": 1e-4, "penalty 0.001": 1e-3}
 WIDTH = 16
 
 
@@ -52,20 +52,20 @@ def certify(model: jd.nn.GIN, batch: jd.Graph, limits: dict[str, float]) -> tupl
 
 
 def measure(
-    task: Task, model: jd.nn.GIN, training: np.ndarray, seed: int, attack_steps: int
+    task: Task, model: jd.nn.GIN, training: np.ndarray, attack_keys: jax.Array, attack_steps: int
 ) -> tuple[dict[str, float], np.ndarray]:
     """The table's figures, and each test graph's certified radius (0 where the class is wrong)."""
     scores, bound, paper, radii = jax.device_get(certify(model, jd.stack(task.graphs), task.limits))
-    right, losses = scores.argmax(axis=1) == task.classes, np.asarray(task.losses(scores))
+    predicted, losses = scores.argmax(axis=1), np.asarray(task.losses(scores))
+    right = predicted == task.classes
+    to_other_class = np.where(predicted[:, None] != predicted, task.distances, np.inf).min(axis=1)
     gaps, distances = pdist(scores), squareform(task.distances)
     rounding = 1e-5 * np.abs(scores).max()
     start = min(task.graphs, key=lambda graph: graph.num_nodes)
-    found = jd.nn.attack(
-        model,
-        start.replace(adjacency=start.to_dense()),
-        **task.limits,
-        key=jax.random.key(seed),
-        steps=attack_steps,
+    start = start.replace(adjacency=start.to_dense())  # so that edges may appear
+    attacked = max(
+        jd.nn.attack(model, start, **task.limits, key=key, steps=attack_steps).slope
+        for key in attack_keys
     )
     theorem = jd.nn.generalization_bound(
         task.distances[np.ix_(training, training)],
@@ -76,16 +76,19 @@ def measure(
     figures = {
         "train_accuracy": 100 * right[training].mean(),
         "test_accuracy": 100 * right[~training].mean(),
+        "accuracy_gap": 100 * (right[training].mean() - right[~training].mean()),
         "loss_gap": losses[~training].mean() - losses[training].mean(),
         "theorem_16": theorem.gap,
         "median_radius": np.median(radii[~training]),
         "certificate": bound,
-        "attack": found.slope,
+        "attack": attacked,
         "steepest_pair": np.max(gaps[distances > 1e-9] / distances[distances > 1e-9]),
-        "certificate_over_attack": bound / found.slope,
+        "certificate_over_attack": bound / attacked,
         "paper_over_certificate": paper / bound,
         "pearson": np.corrcoef(distances, gaps)[0, 1],
-        "violations": np.sum(gaps > bound * distances + rounding) + (found.slope > bound),
+        "violations": np.sum(gaps > bound * distances + rounding)
+        + np.sum(radii > to_other_class)
+        + (attacked > bound),
     }
     return figures, np.where(right, radii, 0.0)[~training]
 
@@ -98,7 +101,7 @@ def draw(results: dict[str, list[tuple[dict[str, float], np.ndarray]]], path: Pa
         radii = np.concatenate([radii for _, radii in runs])
         by_radius.semilogx(grid, 100 * (radii > grid[:, None]).mean(axis=1), label=name)
     by_radius.set(xlabel="DIDM distance", ylabel="test graphs right and certified (%)")
-    by_radius.legend(frameon=False, fontsize=8)
+    by_radius.legend(frameon=False, fontsize=8, loc="lower left")
     # Each seed has its own vertical line, so that an attack is read against its own certificate.
     places, rows = [], []
     for place, runs in enumerate(results.values()):
@@ -115,13 +118,13 @@ def draw(results: dict[str, list[tuple[dict[str, float], np.ndarray]]], path: Pa
     slopes.vlines(places, lowest, highest, color="lightgrey", linewidth=1, zorder=0)
     slopes.set(yscale="log", ylabel="output gap over distance")
     slopes.set_xticks(range(len(results)), list(results), fontsize=8)
-    slopes.legend(frameon=False, fontsize=8)
+    slopes.legend(frameon=False, fontsize=8, loc="lower right")
     save_figure(figure, path)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse_arguments("certified_training", __doc__, argv, datasets=["MUTAG"])
-    seeds, steps, attack_steps = (1, 30, 5) if arguments.quick else (5, 600, 150)
+    seeds, steps, attacks, attack_steps = (1, 30, 1, 5) if arguments.quick else (5, 600, 3, 150)
     data = read_dataset(arguments, "MUTAG")
     task = Task(
         data.graphs,
@@ -134,19 +137,22 @@ def main(argv: Sequence[str] | None = None) -> None:
         training, columns = training_mask(len(task.graphs), seed), task.graphs[0].features.shape[1]
         untrained = jd.nn.GIN(columns, WIDTH, depth=2, out_size=2, key=jax.random.key(seed))
         models = {"untrained": untrained}
-        for penalty in PENALTIES:
-            models[f"penalty {penalty:g}"] = fit(
+        for name, penalty in PENALTIES.items():
+            models[name] = fit(
                 task.objective, untrained, training, np.array(penalty), steps=steps, rate=0.02
             )
+        keys = jax.random.split(jax.random.key(seeds + seed), attacks)
         for name, model in models.items():
-            results.setdefault(name, []).append(measure(task, model, training, seed, attack_steps))
+            results.setdefault(name, []).append(measure(task, model, training, keys, attack_steps))
 
     rows = []
-    for name, runs in results.items():
-        rows.append({"model": name})
-        for column in runs[0][0]:
-            rows[-1] |= spread(column, [figures[column] for figures, _ in runs])
+    for figure in results["untrained"][0][0]:
+        rows.append({"figure": figure})
+        for name, runs in results.items():
+            rows[-1] |= spread(name, [figures[figure] for figures, _ in runs])
     write_table(arguments.output / "training.csv", rows)
+    nearest = np.where(task.distances > 1e-9, task.distances, np.inf).min(axis=1)
+    print(f"median distance from a molecule to the nearest distinct one: {np.median(nearest):.3g}")
     draw(results, arguments.output / "training.png")
 
 

@@ -42,7 +42,7 @@ def ensembles(
             for t, key in zip(trials, keys, strict=True)
         ]
         models = eqx.filter_vmap(build)(jax.random.split(keys[0], num_models))
-        bounds = np.asarray(_certificates(models, limits.radius, limits.max_mass))
+        bounds, papers = jax.device_get(_constants(models, limits.radius, limits.max_mass))
         certificates = bounds[0], bounds.mean(), bounds.max()
         for summary, certificate, axis in zip(SUMMARIES, certificates, row_axes, strict=True):
             gaps = [getattr(result, summary)[:, 0] for result in results]
@@ -52,7 +52,11 @@ def ensembles(
             axis.axline((0, 0), slope=steepest, color="C3", linewidth=1, label="steepest seen")
             axis.axline((0, 0), slope=certificate, color="k", linestyle="--", label="certificate")
             setting = {"graphs": name, "network": network, "width": width, "summary": summary}
-            slopes = {"steepest": steepest, "certificate": certificate}
+            slopes = {
+                "steepest": steepest,
+                "certificate": certificate,
+                "least_paper_over_certificate": np.min(papers / bounds),
+            }
             rows.append(setting | pearson_columns(trials, gaps) | slopes)
     axes[-1, -1].legend(frameon=False, loc="lower right", fontsize=8)
     figure.suptitle(f"{name}: {num_models} random networks of width {width}")
@@ -67,8 +71,9 @@ def _build(kind: Any, columns: int, width: int, key: jax.Array) -> jd.nn.MPNN:
 
 @eqx.filter_jit
 @eqx.filter_vmap
-def _certificates(model: jd.nn.MPNN, radius: float, max_mass: float) -> jax.Array:
-    return jd.nn.lipschitz_bound(model, radius, max_mass=max_mass)
+def _constants(model: jd.nn.MPNN, radius: float, max_mass: float) -> tuple[jax.Array, jax.Array]:
+    bound = functools.partial(jd.nn.lipschitz_bound, model, radius, max_mass=max_mass)
+    return bound(), bound(method="paper")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -57,10 +57,10 @@ def test_entropic(output, data_folder):
 
 def test_certified_training(output, data_folder):
     run(certified_training, output, data_folder)
-    untrained, plain, *_, penalised = rows = table(output / "training.csv")
-    assert all(float(row["violations"]) == 0 for row in rows)
-    assert float(untrained["paper_over_certificate"]) >= 10
-    assert float(penalised["certificate"]) < float(plain["certificate"])
+    rows = {row.pop("figure"): row for row in table(output / "training.csv")}
+    assert all(float(count) == 0 for count in rows["violations"].values())
+    assert float(rows["paper_over_certificate"]["untrained"]) >= 10
+    assert float(rows["certificate"]["penalty 0.001"]) < float(rows["certificate"]["no penalty"])
 
 
 def test_universality(output, data_folder):

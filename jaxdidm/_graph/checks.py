@@ -57,12 +57,13 @@ def shaped_adjacency(adjacency: Any) -> Array:
 
 def shaped_edges(edges: Any) -> np.ndarray:
     """Edges as an `[E, 2]` array of non-negative integers."""
+    edges = edges if hasattr(edges, "shape") else list(edges)
     if not isinstance(edges, np.ndarray) and is_traced(edges):
         raise ValueError(
             "from_edges needs concrete edges, since they decide array shapes. Build the graph "
             "outside jit or vmap and pass it in, or use Graph.from_dense."
         )
-    ends = as_floats(edges if hasattr(edges, "shape") else list(edges), "edges")
+    ends = as_floats(edges, "edges")
     if ends.size == 0:
         return np.zeros((0, 2), np.int64)
     if ends.ndim != 2 or ends.shape[1] != 2:

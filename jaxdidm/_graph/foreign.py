@@ -401,7 +401,7 @@ def _jraph(batch: Any) -> list[Foreign]:
         raise ValueError("convert a GraphsTuple with jaxdidm.io.from_jraph outside jit or vmap")
     node_cuts = np.append(0, np.cumsum(np.asarray(batch.n_node))).tolist()
     edge_cuts = np.append(0, np.cumsum(np.asarray(batch.n_edge))).tolist()
-    ends = [] if batch.senders is None else np.column_stack([batch.senders, batch.receivers])
+    ends: Any = [] if batch.senders is None else np.column_stack([batch.senders, batch.receivers])
     edges = checks.shaped_edges(ends)
     if len(edges) != edge_cuts[-1] or len(edge_cuts) != len(node_cuts):
         raise ValueError("the GraphsTuple's n_edge does not match its senders and n_node")

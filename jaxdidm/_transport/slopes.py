@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array
-from jaxdidm._transport.balanced import Batch, Solved, queue_of, soft_transform
-from jaxdidm._transport.layouts import chunk_entries
+from jaxdidm._transport import layouts
+from jaxdidm._transport.balanced import Batch, Solved, Target, queue_of, soft_transform
 from jaxdidm._transport.problem import Ground, Measures
 from jaxdidm._transport.sinkhorn import Sinkhorn
 
@@ -37,15 +37,16 @@ def pull_back(
     `unit_masses` says that mass put in an empty slot is taken from the others, so ties stay ties.
     """
     xs, ys = jnp.indices(weights.shape).reshape(2, -1)
-    batch = Batch.build(jax.tree.map(lambda part: part[None], ground), rows, columns, xs, ys)
+    batch = Batch.build(jax.tree.map(lambda part: jnp.stack([part] * 2), ground), rows, columns, xs, ys)
     weights, entropic = weights.ravel(), solver.epsilon is not None
     # Entropic couplings touch every problem, but most by less than rounding: all of those together.
     negligible = jnp.finfo(weights.dtype).eps * abs(weights).mean()
     if not entropic:
         negligible = jnp.maximum(negligible, 0.1 * solver.rtol * abs(weights).mean())
+        solved = _sharpened(solver, batch, solved, weights)
     queue, count = queue_of(~(abs(weights) <= negligible))
     p, q = batch.block_shape
-    width = max(1, min(len(xs), 4 * chunk_entries() // (p * q)))
+    width = max(1, min(len(xs), layouts.chunk_entries() // (p * q)))
 
     def add_chunk(index: Array, total: _Slopes) -> _Slopes:
         positions = index * width + jnp.arange(width)
@@ -74,6 +75,26 @@ def pull_back(
     if entropic:
         solver_slopes._set("epsilon", total.epsilon)
     return (ground_slopes, total.rows, total.columns), solver_slopes
+
+
+def _sharpened(solver: Sinkhorn, batch: Batch, solved: Solved, weights: Array) -> Solved:
+    """Solve the few problems that carry weight again, more tightly.
+
+    A plan that is good enough for its value is still blurred, and the gradient is the plan.
+    """
+    nodes = len(batch.rows.masses) + len(batch.columns.masses)
+    heavy = abs(weights) > 0.1 * abs(weights).sum() / nodes
+    # A single problem is the last step, whose plan all the others' weights come from.
+    rtol = solver.rtol / (4 if len(weights) > 1 else 400)
+    target = Target(rtol, rtol / 25, 0.0, jnp.zeros_like(weights), None)
+    sharp = layouts.solve(
+        batch, target, heavy, layouts.Effort(1.0, None), max_steps=solver.max_steps, record=True
+    )
+    better = heavy & (sharp.epsilon < solved.epsilon)
+    return solved._replace(
+        epsilon=jnp.where(better, sharp.epsilon, solved.epsilon),
+        potentials=jnp.where(better[:, None], sharp.potentials, solved.potentials),
+    )
 
 
 def _problem_slopes(

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -40,10 +41,22 @@ def numbers(cells: Sequence[str], place: Callable[[int], str], what: str) -> np.
     return values
 
 
+def warn_of_strays(cells: Sequence[str], place: Callable[[int], str], what: str) -> None:
+    """Text may be meant, but a little of it among numbers is more often a note or a slip."""
+    strays = [row for row, cell in enumerate(cells) if cell and not is_number(cell)]
+    if 0 < 3 * len(strays) <= sum(map(bool, cells)):
+        warnings.warn(
+            f"{place(strays[0])}: the {what} {cells[strays[0]]!r:.40} is not a plain number, "
+            f"though most are; every {what} is read as text",
+            stacklevel=1,
+        )
+
+
 def labels(cells: Sequence[str], place: Callable[[int], str]) -> list[Label | None]:
     """Numbers if every cell that is filled in holds one, and otherwise text. Empty is None."""
     rows = [row for row, cell in enumerate(cells) if cell.casefold() not in _MISSING]
     if not rows or not all(is_number(cells[row]) for row in rows):
+        warn_of_strays([cells[row] for row in rows], lambda at: place(rows[at]), "label")
         return [cell or None for cell in cells]
     values = numbers([cells[row] for row in rows], lambda at: place(rows[at]), "label")
     if ((values == np.rint(values)) & (np.abs(values) < 2**53)).all():

@@ -1,6 +1,8 @@
 """Edge lists: a row for each edge, and optionally a column that says which graph it is in."""
 
 import ast
+import re
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,8 @@ _USUAL = {
     "edge_attributes": (),
     "type": ("type",),  # Gephi's column of "Directed" and "Undirected"
 }
+# Not "1.000", which may be a thousand.
+_FLOAT = re.compile(r"\d{1,18}(\.00?|\.0{4,}|(\.\d+)?[eE]\+\d\d?|\.\d+[eE]\d\d?)", re.ASCII)
 _BARE_ENDINGS = (".edgelist", ".edges")
 
 
@@ -43,7 +47,7 @@ def implied_header(path: Path, lines: list[str]) -> Header | None:
             if len(cells) >= 2 and "{" not in cells[0] + cells[1] and " " not in cells[0]:
                 headings = ["source", "target", "weight"]
                 return Header(line=above, separator=separator, headings=headings)
-        elif len(cells) == 2 and all(cell.isdecimal() for cell in cells):
+        elif len(cells) == 2 and all(_whole(cell).isdecimal() for cell in cells):
             return Header(line=above, separator=separator, headings=["source", "target"])
     return None
 
@@ -139,6 +143,8 @@ class _Edges:
             # A total or a note under the table must not become a node.
             if not target and (weight or " " in source or (numbered and not source.isdecimal())):
                 raise ValueError(f"{self._sheet.place(row)}: {source!r:.60} has no target")
+        place, count = self._sheet.place, len(self._sheet)
+        _cells.warn_of_strays(self._sources + self._targets, lambda at: place(at % count), "node")
 
     def _read_weights(self) -> np.ndarray:
         cells = self._sheet.column("weight")
@@ -216,5 +222,7 @@ class _Edges:
 
 
 def _whole(cell: str) -> str:
-    """An id without the ".0" that pandas gives to a column of integers with gaps."""
-    return cell[:-2] if cell.endswith(".0") and cell[:-2].isdecimal() else cell
+    """An id that pandas or NumPy wrote as a float, such as 3.0 or 3.0e+00, as its integer."""
+    if _FLOAT.fullmatch(cell) and Decimal(cell) == int(Decimal(cell)):
+        return str(int(Decimal(cell)))
+    return cell

@@ -90,7 +90,7 @@ def bonds() -> Fixed:
     return Fixed(_BONDS, np.eye(len(_BONDS) + 1))
 
 
-def labels_in(labelled: list[tuple[LabelColumns, str]], part: str) -> list[list[Label]]:
+def labels_in(labelled: Sequence[tuple[LabelColumns, str]], part: str) -> list[list[Label]]:
     """Each column's distinct values, sorted, so that the order of graphs plays no part."""
     first_seen: list[dict[Label, str]] = [{} for _ in labelled[0][0]]
     for columns, place in reversed(labelled):

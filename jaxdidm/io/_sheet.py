@@ -30,15 +30,20 @@ def split(line: str, separator: str | None) -> list[str]:
 
 
 def find_header(lines: Sequence[str], score: Callable[[list[str]], int]) -> Header | None:
-    """The line, and the separator, that give the headings with the best positive score."""
-    best, best_rank = None, (0, False, 0, 0)
+    """The line, and the separator, that give the headings with the best score; over 1 is sure."""
+    best: Header | None = None
+    best_rank: tuple[int, ...] = ()
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip(" \t,;"))
     for number, line in itertools.islice(filled, _MOST_TITLE_LINES):
         for separator in SEPARATORS:
+            if separator is None and any(mark in line for mark in ",;\t|"):
+                continue
             headings = split(line.lstrip("#%") if separator is None else line, separator)
+            points, cells = score(headings), sum(map(bool, headings))
             # A title may hold the right words too, but it has fewer cells, or only spaces between.
-            rank = (score(headings), separator is not None, sum(map(bool, headings)), len(headings))
-            if rank[0] and rank > best_rank:
+            marked = separator is not None
+            rank = (marked and points > 1, marked and cells > 1, points, cells, len(headings))
+            if points and rank > best_rank:
                 best, best_rank = Header(line=number, separator=separator, headings=headings), rank
     return best
 
@@ -57,7 +62,10 @@ class Sheet:
         for number, row in self._split(lines, header):
             if not any(row) or row == self.headings:
                 continue
-            if row[0].startswith("#") and (header.separator is None or not any(row[1:])):
+            # Beside other cells, "#7" is a name.
+            if row[0][:1] == "#" and (
+                row[0][1:2] == " " or not (header.separator and any(row[1:]))
+            ):
                 continue
             if any(row[width:]):
                 raise ValueError(

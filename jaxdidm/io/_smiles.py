@@ -27,7 +27,11 @@ _LINE = re.compile(r"\s*(\S+(?: \|[^|]*\|)?)\s*([^\t]*)(.*)")
 def read_smi(path: Path, options: Options) -> RawSet:
     lines = read_file(path).split("\n")
     header = find_header(lines, lambda headings: score(headings, options) > 1)
-    if header is not None:
+    # A comment that mentions SMILES is no header, unless it also says where the names are.
+    if header is not None and (
+        not lines[header.line - 1].startswith("#")
+        or "name" in _headings.assign(header.headings, _USUAL, options)
+    ):
         return from_table(str(path), lines, header, options)
     entries, unused = [], set()
     for number, line in enumerate(lines, 1):

@@ -25,5 +25,11 @@ def read(path: Path, options: Options) -> RawSet:
             + "; add one, or say which columns those are (columns=, or --column ROLE=NAME). "
             f"The file starts with {first!r:.80}"
         )
-    is_edges = _edge_list.score(header.headings, options) > _smiles.score(header.headings, options)
-    return (_edge_list if is_edges else _smiles).from_table(str(path), lines, header, options)
+    as_edges, as_smiles = (kind.score(header.headings, options) for kind in (_edge_list, _smiles))
+    if (as_edges, as_smiles) == (2, 1):
+        raise ValueError(
+            f"{path}, line {header.line}: the rows may be molecules or edges; name the smiles "
+            "column or the source column (columns=, or --column ROLE=NAME)"
+        )
+    reader = _edge_list if as_edges > as_smiles else _smiles
+    return reader.from_table(str(path), lines, header, options)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm._arrays import Array, divide_or_zero, is_traced, whole_number
-from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm.nn._operators import SpectralOperator, report, require_signs
 from jaxdidm.nn._shifts import Shift, root
 from jaxdidm.nn._spectrum import is_usable, require_signal, require_undirected, spectrum
@@ -48,16 +48,15 @@ class FilterOperator(eqx.Module):
     def __init__(self, operator: SpectralOperator, limit: Graph, *, degree: int) -> None:
         if not isinstance(operator, SpectralOperator):
             raise ValueError(f"operator must be a SpectralOperator; got {type(operator).__name__}")
-        if is_traced(limit):
-            raise ValueError("limit must be concrete, since its eigenvalues fix the filters")
         self.operator, self.degree = operator, whole_number(degree, "degree", 1)
-        with jax.ensure_compile_time_eval():
-            if isinstance(limit, Graph) and limit.node_weights.ndim == 1:
-                limit = limit.replace(features=np.ones(limit.num_nodes))  # its signal is not used
-            modes = spectrum(
-                limit, operator.num_modes, shift=operator.shift, tolerance=operator.tolerance
-            )
-            report(modes, signs=False)
+        require_single(limit)
+        limit = limit.replace(features=np.ones(limit.num_nodes))  # its signal is not used
+        modes = spectrum(
+            limit, operator.num_modes, shift=operator.shift, tolerance=operator.tolerance
+        )
+        if is_traced(modes):
+            raise ValueError("limit fixes the filters, so build a FilterOperator outside jit")
+        report(modes, signs=False)
         values, remainder = np.asarray(modes.eigenvalues).tolist(), float(modes.remainder)
         beyond = 3 * max(map(abs, values))  # so the outermost bands reach to twice the largest
         marks = sorted([-beyond, -remainder, remainder, beyond, *values])

@@ -59,9 +59,7 @@ class _ModalOperator(eqx.Module):
         A mode outside the theory raises a ValueError, or gives NaN if the input is traced.
         """
         modes = self._modes(graph)
-        if not is_traced(modes):
-            with jax.ensure_compile_time_eval():
-                report(modes, signs=self._needs_signs)
+        report(modes, signs=self._needs_signs)
         return _output(self, modes)
 
     def _modes(self, graph: Graph | Spectrum) -> Spectrum:
@@ -86,7 +84,7 @@ class _ModalOperator(eqx.Module):
 
 
 class SpectralOperator(_ModalOperator):
-    """`sum_j MLP_j(<f, phi_1>, ..., <f, phi_m>) phi_j`, with signs that make each `<f, phi_j>` > 0.
+    """`sum_j MLP_j(<f, phi_1>, ..., <f, phi_m>) phi_j`, with signs that make `<f, phi_j>` > 0.
 
     It is universal on signals that stay in one orthant. Calling it on a graph with one feature
     column, or on its `spectrum`, gives an `[n, out_size]` array. Repeated eigenvalues, modes beyond
@@ -177,8 +175,11 @@ class SignNetOperator(_ModalOperator):
 
 def report(modes: Spectrum, *, signs: bool) -> None:
     """Refuse concrete modes that are outside the theory, and warn of those that may be."""
+    flags = _flags(modes)
+    if is_traced(flags):
+        return
     values = np.asarray(modes.eigenvalues)
-    beyond_rank, repeated, near_zero, noisy = np.asarray(_flags(modes))
+    beyond_rank, repeated, near_zero, noisy = np.asarray(flags)
     if beyond_rank.any():
         raise ValueError(
             f"{len(values)} modes are more than the rank of the graph, which is "
@@ -195,10 +196,10 @@ def report(modes: Spectrum, *, signs: bool) -> None:
     if noisy.any():
         warnings.warn(
             f"modes {np.flatnonzero(noisy).tolist()} are no further from other eigenvalues than "
-            "random edges can move them. If the graph is a sample, they may be repeated or beyond "
+            "chance can move them. If the graph is a sample, they may be repeated or beyond "
             "the rank in its limit; use fewer modes or more nodes",
             RuntimeWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
 
 

@@ -34,8 +34,8 @@ class Spectrum:
         signal: `[n]`.
         measure: `[n]` node weights that sum to 1.
         remainder: the largest magnitude among the other eigenvalues.
-        noise: about how far random edges can move an eigenvalue, if the graph is a Bernoulli
-            sample. It is 0 for a graph with loops or unequal edge weights, which is none.
+        noise: `[m]`, about how far chance can move each eigenvalue, if the graph is a Bernoulli
+            sample. It is 0 for a graph with loops or unequal edge weights, which is not one.
         shift, tolerance: as given to `spectrum`.
     """
 
@@ -72,7 +72,7 @@ class Spectrum:
     @property
     def noisy(self) -> Array:
         """`[m]`: `noise` could hide that the limit's mode is repeated or beyond its rank."""
-        return self._gaps < self.noise[..., None]
+        return self._gaps < self.noise
 
     def with_signal(self, signal: Any) -> "Spectrum":
         """The same modes with another signal, `[n]` or `[n, 1]`. Nothing is diagonalised again."""
@@ -184,8 +184,12 @@ def _spectrum(graph: Graph, num_modes: int, name: str, tolerance: float) -> Spec
 
     # A symmetric matrix of independent noise has about twice the norm of its longest row.
     residual = (matrix**2).sum(axis=1) - ((vectors * values) ** 2).sum(axis=1)
+    from_edges = 2 * root(jnp.maximum(residual.max(), 0.0))
+    # Three standard deviations of `lambda * mean(phi^2)` over random positions.
+    deviations = measures.pooling[:, None] * (functions**2 - 1)
+    from_positions = 3 * abs(values) * root((deviations**2).sum(axis=0))
     tossed = ((adjacency == 0) | (adjacency == adjacency.max())).all() & (adjacency.trace() == 0)
-    noise = jnp.where(tossed, 2 * root(jnp.maximum(residual.max(), 0.0)), 0.0)
+    noise = jnp.where(tossed, from_edges + from_positions, 0.0)
 
     validity = jnp.where(usable, 1.0, jnp.nan)
     return Spectrum(

@@ -43,7 +43,8 @@ def embedding(matrix: Any, *, labels: Any = None, names: Sequence[Any] | None = 
 
     axes = figure.add_subplot()
     axes.scatter(
-        *points.T,
+        points[:, 0],
+        points[:, 1],
         c=None if labels is None else label_colours(labels, axes),
         s=np.clip(6000 / len(points), 6, 50),
         alpha=0.85,

@@ -82,7 +82,8 @@ def pair(g: Any, h: Any, solution: Solution) -> "Figure":
         edges = points[np.argwhere(np.triu(adjacency | adjacency.T, 1))]
         axes.add_collection(collections.LineCollection(list(edges), colors="0.2", linewidths=1.4))
         nodes = axes.scatter(
-            *points.T,
+            points[:, 0],
+            points[:, 1],
             c=share,
             s=np.clip(6000 / largest, 10, 320),
             cmap="Oranges",

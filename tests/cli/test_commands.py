@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
+from jaxdidm._cli import _COMMANDS
 from tests.io.files import AMINO_ACIDS, chain, write_lines, write_tu
 
 EXPECTED = np.array([[0, 14 / 27], [14 / 27, 0]])
@@ -46,6 +47,10 @@ def test_mutag(run, data_folder):
     [
         ("--depth 3 --normalize Degree", jd.DIDM(3, "degree")),
         ("--normalize 0.5 --truncate --memory 20MB", jd.DIDM(2, 0.5, True)),
+        ("--metric TreeMover --weight 0.5,2", jd.TreeMover(2, [0.5, 2])),
+        ("--laziness 0.25", jd.WL(2, 0.25)),
+        ("--metric boker", jd.Boker()),
+        ("--metric prokhorov --depth 1", jd.Prokhorov(1)),
     ],
 )
 def test_options_reach_the_metric(run, options, metric):
@@ -123,10 +128,25 @@ def test_info(run):
     assert facts["device"]
 
 
+def test_figures(run):
+    run("pairwise pair.jsonl --solver exact -o d.npy --plot heat.svg --map map.PDF")
+    assert "triangle" in Path("heat.svg").read_text() and np.load("d.npy").shape == (2, 2)
+    assert Path("map.PDF").read_bytes().startswith(b"%PDF")
+    assert run("distance pair.jsonl --solver exact --plot pair.svg").facts["drew"] == "pair.svg"
+    assert "distance 0.5185" in Path("pair.svg").read_text()
+
+
+def test_the_docs_name_every_option(run):
+    page = (AMINO_ACIDS.parents[1] / "docs" / "command-line.md").read_text()
+    helped = "".join(run(f"{command} --help").out for command in _COMMANDS)
+    flag = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+    assert set(flag.findall(page)) == set(flag.findall(helped))
+
+
 def test_the_commands_in_the_docs_run(run):
     shutil.copytree(AMINO_ACIDS.parent, "examples")
     page = (AMINO_ACIDS.parents[1] / "docs" / "command-line.md").read_text()
     commands = re.findall(r"^\$ jaxdidm (.*)$", page, re.MULTILINE)
-    assert {shlex.split(command)[0] for command in commands} == {"pairwise", "distance", "info"}
+    assert {shlex.split(command)[0] for command in commands} == set(_COMMANDS)
     for command in commands:
         assert run(command).status == 0, command

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 AMINO_ACIDS = Path(__file__).parents[2] / "examples" / "amino_acids.jsonl"
+DRUGS = AMINO_ACIDS.with_name("drugs.csv")
 
 # A path of three nodes, then an edge.
 TU = {
@@ -13,6 +14,11 @@ TU = {
     "node_labels": "53\n1\n6\n6\n1\n",
     "node_attributes": "0, 1.5\n1, -2e1\n0, 3\n1, 4\n1, 5\n",
 }
+
+
+def write(path, text):
+    path.write_bytes(text.encode())
+    return path
 
 
 def write_tu(folder, name="T", **changes):

@@ -4,16 +4,26 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxdidm as jd
-from tests.nn.helpers import KEY, as_sparse, build, random_graph, reweighted
+from tests.nn.helpers import COLUMNS, KEY, NODES, as_sparse, build, random_graph, reweighted
 from tests.nn.test_certificate import loop, with_weights
 
 
-def test_it_finds_the_known_constant(float64):
+def attack_affine_model(key, level_weights):
     # The output is 2 * x + 3 * mass * (x + 4): steepest in the mass, at x = 1.
     model = jd.nn.MPNN(1, [with_weights([[2, 3]])], initial=with_weights([[1]], [4]))
+    metric = jax.tree.map(np.asarray, jd.DIDM(1, level_weights=level_weights))  # one compilation
+    return jd.nn.attack(model, loop(0.5, 0.0), 1.0, key=key, metric=metric)
+
+
+def test_it_finds_the_known_constant(float64):
     keys = jax.random.split(KEY, 3)  # the search is local
-    slopes = [jd.nn.attack(model, loop(0.5, 0.0), 1.0, key=key).slope for key in keys]
+    slopes = [attack_affine_model(key, [1, 1]).slope for key in keys]
     assert 0.99 * 15 < max(slopes) <= 15 * (1 + 1e-9)
+
+
+def test_a_gap_that_the_metric_cannot_see_is_a_huge_slope(float64):
+    found = attack_affine_model(KEY, [0, 0])
+    assert found.distance == 0 and found.slope > 1e6
 
 
 @pytest.mark.parametrize(
@@ -46,16 +56,9 @@ def test_it_stays_within_the_limits_and_under_the_certificate(kind, normalize, l
             assert not adjacency[graph.to_dense() == 0].any()
 
 
-def test_a_gap_that_the_metric_cannot_see_is_a_huge_slope():
-    model, metric = jd.nn.MPNN(1, []), jd.Boker(0)  # it ignores features
-    found = jd.nn.attack(model, loop(0, 0), 1.0, key=KEY, metric=metric, steps=5)
-    assert found.distance == 0 and found.slope > 1e6
-
-
 def test_under_mean_aggregation_a_mass_below_1_allows_no_edge():
-    model = jd.nn.MPNN(1, [with_weights([[1, 5]])], normalize="degree")
-    graph = jd.Graph.from_dense(np.zeros((3, 3)))
-    found = jd.nn.attack(model, graph, 1.0, max_mass=0.5, key=KEY, steps=5)
+    graph = jd.Graph.from_dense(np.zeros((NODES, NODES)), np.eye(NODES, COLUMNS))
+    found = jd.nn.attack(build("gin", "degree"), graph, 1.0, max_mass=0.5, key=KEY, steps=60)
     assert not found.first.to_dense().any() and not found.second.to_dense().any()
 
 
