@@ -30,7 +30,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         own.append(_own(pairs, exact, jd.Exact(), arguments.quick))
         for row in own + _others(pairs, exact, tuned(work, pairs, arguments.output)):
             ratio = row["seconds"] / own[0]["seconds"]
-            rows.append({"work": work, **row, "over_sinkhorn": ratio, "device": device, "host": host})
+            rows.append(
+                {"work": work, **row, "over_sinkhorn": ratio, "device": device, "host": host}
+            )
     columns = dict.fromkeys((key for row in rows for key in row), "")
     _report.write_table(arguments.output / "accelerator.csv", [columns | row for row in rows])
 
@@ -81,7 +83,11 @@ def _own(pairs: _peers.Pairs, exact: np.ndarray, solver: Any, quick: bool) -> di
         result = jax.block_until_ready(program(*inputs))
         row[f"{prefix}seconds"] = _timing.warm_seconds(lambda: program(*inputs))  # noqa: B023
         memory = program.memory_analysis()
-        sizes = memory.temp_size_in_bytes, memory.argument_size_in_bytes, memory.output_size_in_bytes
+        sizes = (
+            memory.temp_size_in_bytes,
+            memory.argument_size_in_bytes,
+            memory.output_size_in_bytes,
+        )
         row[f"{prefix}peak_mib"], row[f"{prefix}compile_s"] = sum(sizes) / 2**20, compiling
         if not prefix:
             row["error"] = _peers.relative_error(result[0], exact)
@@ -110,7 +116,11 @@ def _loop(pairs: _peers.Pairs) -> dict[str, Any]:
     seconds, _ = _timing.timed(lambda: [_pot_loop.distance(g, h, jd.DIDM()) for g, h in sample])
     node_pairs = [g.num_nodes * h.num_nodes for g, h in pairs]
     seconds *= sum(node_pairs) / sum(node_pairs[: len(sample)])
-    return {"method": "POT loop", "seconds": seconds, "note": "scaled from 32 pairs" * (len(pairs) > 32)}
+    return {
+        "method": "POT loop",
+        "seconds": seconds,
+        "note": "scaled from 32 pairs" * (len(pairs) > 32),
+    }
 
 
 if __name__ == "__main__":

@@ -37,7 +37,9 @@ def pull_back(
     `unit_masses` says that mass put in an empty slot is taken from the others, so ties stay ties.
     """
     xs, ys = jnp.indices(weights.shape).reshape(2, -1)
-    batch = Batch.build(jax.tree.map(lambda part: jnp.stack([part] * 2), ground), rows, columns, xs, ys)
+    batch = Batch.build(
+        jax.tree.map(lambda part: jnp.stack([part] * 2), ground), rows, columns, xs, ys
+    )
     weights, entropic = weights.ravel(), solver.epsilon is not None
     # Entropic couplings touch every problem, but most by less than rounding: all of those together.
     negligible = jnp.finfo(weights.dtype).eps * abs(weights).mean()

@@ -42,7 +42,9 @@ def test_a_matrix_larger_than_memory_needs_a_npy_file(run, monkeypatch):
 
 def test_ctrl_c_ends_the_process_and_keeps_the_tiles(run):
     rng = np.random.default_rng(0)
-    write_lines(Path("many.jsonl"), *(chain(rng.choice(list("CNO"), 30).tolist()) for _ in range(600)))
+    write_lines(
+        Path("many.jsonl"), *(chain(rng.choice(list("CNO"), 30).tolist()) for _ in range(600))
+    )
     command = "pairwise many.jsonl --solver exact --memory 5MB --checkpoint tiles -o d.npy"
     with python("-m", "jaxdidm", *command.split()) as child:
         while child.poll() is None and not any(Path("tiles").rglob("*.tile")):
