@@ -74,7 +74,7 @@ class SinkhornTiles:
 
     def _pair_by_pair(self, tile: Tile) -> Bracket:
         shape = len(tile.rows.indices), len(tile.columns.indices)
-        result = Bracket(*(np.zeros(shape) for _ in range(3)), np.ones(shape, bool))
+        result = Bracket(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.ones(shape, bool))
         for i, j in np.ndindex(shape):
             if tile.rows is not tile.columns or i < j:
                 _end_if_set(self.stopped)
@@ -133,9 +133,8 @@ class _SinkhornColours(ColourTransport):
     ) -> Array:
         dtype, shape = working_dtype(), (rows.size, columns.size)
         kept = np.broadcast_to(kept, shape)
-        results = Solved(
-            *(np.zeros(shape, dtype) for _ in range(4)), np.ones(shape, bool), None, None
-        )
+        lower, value, upper, extent = (np.zeros(shape, dtype) for _ in range(4))
+        results = Solved(lower, value, upper, extent, np.ones(shape, bool), None, None)
         # One shape for all levels of the tile, and a square one unless that wastes much.
         sizes = [
             _power(max(side.table_size, side.graphs.size), _LEAST_TABLE)

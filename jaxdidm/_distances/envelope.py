@@ -58,7 +58,7 @@ def _outcome_jvp(primals: tuple[Pair], tangents: tuple[Pair]) -> tuple[Outcome, 
     }
 
     def replay(moved: dict[int, Array]) -> Array:
-        pair = structure.unflatten([moved.get(index, leaf) for index, leaf in enumerate(leaves)])
+        pair = jax.tree.unflatten(structure, [moved.get(k, leaf) for k, leaf in enumerate(leaves)])
         transport = _Replay(pair, list(outcome.steps))
         return cascade(pair.metric, pair.feature_cost, transport)[0][0, 0]
 

@@ -63,7 +63,9 @@ def _attempt(pair: Pair, effort: Effort, record: bool) -> Outcome:
     )
     bracket = read_bracket(
         pair.solver,
-        *(values[layer, 0, 0] for layer in (LOWER, SOLVED, UPPER)),
+        values[LOWER, 0, 0],
+        values[SOLVED, 0, 0],
+        values[UPPER, 0, 0],
         met=jnp.stack([step.potentials.met.all() for step in transport.steps]).all(),
         cost_scale=last.extent[0] + pair.metric.depth * heaviest,
     )

@@ -54,7 +54,7 @@ def as_list(
         leaves, structure = jax.tree.flatten(
             graphs if is_traced(graphs) else jax.device_get(graphs)
         )
-        return [structure.unflatten(parts) for parts in zip(*leaves, strict=True)]
+        return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
     graphs = list(graphs)
     for index, graph in enumerate(graphs):
         try:

@@ -88,7 +88,7 @@ def _each_in_batch(
     inner = workers.alone() if len(indices) >= workers.threads else workers
 
     def run_one(index: tuple[int, ...]) -> None:
-        ground, rows, columns, *rest = structure.unflatten([leaf[index] for leaf in leaves])
+        ground, rows, columns, *rest = jax.tree.unflatten(structure, [x[index] for x in leaves])
         numbers = (*ground, rows.masses, columns.masses)
         if all(np.isfinite(part).all() for part in numbers):
             parts = on_host(inner, ground, _ragged(rows), _ragged(columns), *rest)

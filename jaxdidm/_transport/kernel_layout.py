@@ -159,7 +159,7 @@ def _solve_chunk(
             ).sum()
             done = ~(shortfall < 0.99 * progress.shortfall) | (shortfall == 0)
             done |= epsilon > target.epsilon
-            factor = 1.0
+            factor = jnp.ones_like(epsilon)
         best = Solved(
             lower=lower,
             value=plan.entropic_value,

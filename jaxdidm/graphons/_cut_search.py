@@ -11,7 +11,7 @@ def exact(kernel: np.ndarray, signal: np.ndarray) -> np.ndarray:
     """Both largest sums, added, for `[..., k, k]` and `[..., k, d]`. It lists all sets of rows."""
     size = kernel.shape[-1]
     if signal.shape[-1] > size:  # the same norms from fewer columns
-        signal = np.linalg.qr(signal.mT, mode="r").mT
+        signal = np.matrix_transpose(np.linalg.qr(signal.mT, mode="r"))
     of_kernel = of_signal = np.zeros(kernel.shape[:-2])
     for numbers in np.arange(2**size).reshape(-1, min(2**size, 2**12)):
         subsets = (numbers[:, None] >> np.arange(size) & 1).astype(float)
