@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-torch lint benchmark
 
 demo: .venv/.installed
 	$(BIN)/python examples/nearest_amino_acids.py
 
 test: .venv/.installed
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-torch: .venv/.installed
+	$(BIN)/python -m pip install --quiet torch==2.13.0 torch_geometric
+	$(BIN)/python -m pytest tests/ecosystem/test_torch.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
