@@ -1,6 +1,8 @@
 """Helpers for code that takes both concrete NumPy arrays and JAX tracers."""
 
+import contextlib
 import numbers
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import jax
@@ -60,3 +62,10 @@ def round_up(size: int) -> int:
     """The next of 8, 16, 32, 48, 64, 96, 128, ...: few shapes mean few compilations."""
     power = max(8, 1 << (size - 1).bit_length())
     return 3 * power // 4 if 32 < 3 * power // 4 >= size else power
+
+
+@contextlib.contextmanager
+def usual_promotion() -> Iterator[None]:
+    """NumPy's broadcasting for our own code, whatever strictness the caller has set for theirs."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-from jaxdidm._arrays import Array
+from jaxdidm._arrays import Array, usual_promotion
 from jaxdidm._distances.cascade import cascade
 from jaxdidm._distances.refusal import refuse_now
 from jaxdidm._distances.traced import (
@@ -43,6 +43,7 @@ def differentiable_outcome(pair: Pair) -> Outcome:
     return _run(pair, record=False)._replace(steps=[])
 
 
+@usual_promotion()
 def _outcome_jvp(primals: tuple[Pair], tangents: tuple[Pair]) -> tuple[Outcome, Outcome]:
     pair = refuse_now(_NO_SECOND_DERIVATIVE, primals[0])
     if pair.metric._prokhorov:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdidm._arrays import Array, is_traced, round_up, working_dtype
+from jaxdidm._arrays import Array, is_traced, round_up, usual_promotion, working_dtype
 from jaxdidm._distances import feature_cost, memory
 from jaxdidm._distances.colours import colour, prepared, without_unread
 from jaxdidm._distances.envelope import differentiable_outcome
@@ -182,6 +182,7 @@ def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: b
 
 
 @functools.partial(jax.jit, static_argnames="details")
+@usual_promotion()
 def _compiled(
     g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, details: bool
 ) -> Solution:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxdidm._arrays import Array
 from jaxdidm._distances.bracket import layers, level_target, num_layers, read_bracket
 from jaxdidm._distances.cascade import LevelRule, cascade
-from jaxdidm._distances.traced import NodeTransport, Outcome, Pair, Step
+from jaxdidm._distances.traced import NodeTransport, Outcome, Pair, Step, is_valid
 from jaxdidm._transport import layouts
 from jaxdidm._transport.balanced import LOWER, SOLVED, UPPER, Batch, feasible_plan, soft_transform
 from jaxdidm._transport.kernel_layout import suits_shared_kernel
@@ -21,6 +21,9 @@ from jaxdidm._transport.problem import Ground, Measures
 _LAST_SHARE = 0.05
 _LEVELS_SHARE = 0.9
 _GOALS = (1.0, 0.7, 0.3)
+# Where in its bracket each entry is taken for the gradient. Uneven errors would swap nearly tied
+# plans, and on random pairs this point swaps fewer than the lower bound or the middle does.
+_GRADIENT_POINT = 0.8
 
 
 def run_sinkhorn(pair: Pair, record: bool) -> Outcome:
@@ -112,12 +115,17 @@ class _SinkhornNodes(NodeTransport):
     ) -> Array:
         solver = self.pair.solver
         target = level_target(solver, share, kept, weight, kept.dtype)
+        # Bad numbers might never converge, and under vmap the good pairs would wait for them.
+        todo &= is_valid(self.pair)
         solved = layouts.solve(
             batch, target, todo, self.effort, max_steps=solver.max_steps, record=record
         )
         values = layers(solver, solved.lower, solved.value, solved.upper)
         values = values.reshape(-1, len(batch.rows.masses), len(batch.columns.masses))
-        self.steps.append(Step(values[SOLVED], solved))
+        estimate = values[SOLVED]
+        if solver.epsilon is None:
+            estimate += _GRADIENT_POINT * (values[UPPER] - estimate)
+        self.steps.append(Step(estimate, solved))
         return values
 
 

@@ -87,7 +87,7 @@ def _sharpened(solver: Sinkhorn, batch: Batch, solved: Solved, weights: Array) -
     nodes = len(batch.rows.masses) + len(batch.columns.masses)
     heavy = abs(weights) > 0.1 * abs(weights).sum() / nodes
     # A single problem is the last step, whose plan all the others' weights come from.
-    rtol = solver.rtol / (4 if len(weights) > 1 else 400)
+    rtol = solver.rtol / (16 if len(weights) > 1 else 400)
     target = Target(rtol, rtol / 25, 0.0, jnp.zeros_like(weights), None)
     sharp = layouts.solve(
         batch, target, heavy, layouts.Effort(1.0, None), max_steps=solver.max_steps, record=True

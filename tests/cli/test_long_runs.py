@@ -28,13 +28,13 @@ def test_a_checkpoint_says_how_much_is_done(run):
 
 
 def test_a_matrix_larger_than_memory_needs_a_npy_file(run, monkeypatch):
-    sizes = np.arange(100) % 4 + 1
+    sizes = np.arange(200) % 4 + 1
     write_lines(Path("many.jsonl"), *(chain("C" * size) for size in sizes))
     job = "pairwise many.jsonl --solver exact --memory 70kB -o"
     run(f"{job} in_memory.npz")
-    monkeypatch.setattr(_memory, "host_memory", lambda: 75_000)
-    assert "78.12 KiB of memory" in run(f"{job} refused.npz").err
-    assert run(f"{job} d.npy").facts["wrote"] == "d.npy (100 x 100)"
+    monkeypatch.setattr(_memory, "host_memory", lambda: 300_000)
+    assert "312.5 KiB of memory" in run(f"{job} refused.npz").err
+    assert run(f"{job} d.npy").facts["wrote"] == "d.npy (200 x 200)"
     with np.load("in_memory.npz") as expected:
         np.testing.assert_array_equal(np.load("d.npy"), expected["value"], strict=True)
     assert sorted(os.listdir()) == ["d.npy", "in_memory.npz", "many.jsonl", "pair.jsonl"]

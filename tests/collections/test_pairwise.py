@@ -55,7 +55,8 @@ def test_exact_is_the_definition(plain, options, budget):
 )
 def test_many_tiles_give_each_pair_its_own_distance(metric, solved, float64):
     graphs = molecules(14, bonds=True)
-    result = jd.pairwise(graphs, metric=metric, solver=jd.Exact(), memory_budget="60kB")
+    budget = "20kB" if isinstance(metric, jd.Boker) else "60kB"  # no features, so fewer colours
+    result = jd.pairwise(graphs, metric=metric, solver=jd.Exact(), memory_budget=budget)
     assert len(solved) > 5
     expected = [
         jd.distance(g, h, metric=metric, solver=jd.Exact())

@@ -35,7 +35,9 @@ def bond(kind, features=(0, 0)):
 
 
 def pair(seed):
-    return generic(seed, 5, edge_columns=2), generic(seed, 4, edge_columns=2)
+    """Features small enough that costs fall on both sides of the cap, above which slopes are 0."""
+    both = generic(seed, 5, edge_columns=2), generic(seed, 4, edge_columns=2)
+    return [dataclasses.replace(graph, features=graph.features / 3) for graph in both]
 
 
 @pytest.mark.parametrize(("truncate", "expected"), [(False, 1 + 6 / 2), (True, 1 + 2 / 2)])
