@@ -38,10 +38,10 @@ def test_a_graph_is_recovered_from_noise(tmp_path):
     assert (tmp_path / "recover_graph.png").stat().st_size
 
 
-def test_the_barycentre_finds_the_model(tmp_path):
+def test_the_barycentre_fits_the_samples_better_than_their_model(tmp_path):
     rows = {row["centre"]: row for row in run(barycentre, tmp_path, "barycentre.csv")}
-    found, medoid = rows["barycentre of 3 nodes"], rows["best of the graphs"]
-    assert float(found["distance_to_model"]) < float(medoid["distance_to_model"])
+    fitted = {name: float(row["mean_square_fitted"]) for name, row in rows.items()}
+    assert fitted["barycentre of 12 nodes"] < fitted["true model"]
     assert (tmp_path / "barycentre.png").stat().st_size
 
 

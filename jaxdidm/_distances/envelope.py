@@ -16,6 +16,7 @@ from jax.custom_derivatives import SymbolicZero
 
 from jaxdidm._arrays import Array, usual_promotion
 from jaxdidm._distances.cascade import cascade
+from jaxdidm._distances.polish import polished_steps
 from jaxdidm._distances.refusal import refuse_now
 from jaxdidm._distances.traced import (
     NodeTransport,
@@ -51,6 +52,9 @@ def _outcome_jvp(primals: tuple[Pair], tangents: tuple[Pair]) -> tuple[Outcome, 
             "Prokhorov has no gradient; use DIDM for a differentiable distance"
         )
     outcome = _run(pair, record=True)
+    steps = outcome.steps
+    if not isinstance(pair.solver, Exact) and pair.solver.epsilon is None:
+        steps = polished_steps(pair, outcome)
     leaves, structure = jax.tree.flatten(pair)
     moving = {
         index: tangent
@@ -60,7 +64,7 @@ def _outcome_jvp(primals: tuple[Pair], tangents: tuple[Pair]) -> tuple[Outcome, 
 
     def replay(moved: dict[int, Array]) -> Array:
         pair = jax.tree.unflatten(structure, [moved.get(k, leaf) for k, leaf in enumerate(leaves)])
-        transport = _Replay(pair, list(outcome.steps))
+        transport = _Replay(pair, list(steps))
         return cascade(pair.metric, pair.feature_cost, transport)[0][0, 0]
 
     gradient = jax.grad(replay)({index: leaves[index] for index in moving})

@@ -15,15 +15,13 @@ from jaxdidm._transport import layouts
 from jaxdidm._transport.balanced import LOWER, SOLVED, UPPER, Batch, feasible_plan, soft_transform
 from jaxdidm._transport.kernel_layout import suits_shared_kernel
 from jaxdidm._transport.layouts import Effort
-from jaxdidm._transport.problem import Ground, Measures
+from jaxdidm._transport.problem import Ground
+from jaxdidm._transport.sinkhorn import Sinkhorn
 
 # The last step is a single problem, so it is cheap to solve well, and gradients follow its plan.
 _LAST_SHARE = 0.05
 _LEVELS_SHARE = 0.9
 _GOALS = (1.0, 0.7, 0.3)
-# Where in its bracket each entry is taken for the gradient. Uneven errors would swap nearly tied
-# plans, and on random pairs this point swaps fewer than the lower bound or the middle does.
-_GRADIENT_POINT = 0.8
 
 
 def run_sinkhorn(pair: Pair, record: bool) -> Outcome:
@@ -72,13 +70,13 @@ def _attempt(pair: Pair, effort: Effort, record: bool) -> Outcome:
         met=jnp.stack([step.potentials.met.all() for step in transport.steps]).all(),
         cost_scale=last.extent[0] + pair.metric.depth * heaviest,
     )
-    batch = _all_pairs(pair.metric._last_ground(costs), pair.rows.nodes, pair.columns.nodes)
+    batch = Batch.all_pairs(pair.metric._last_ground(costs), pair.rows.nodes, pair.columns.nodes)
     a, b, mass, _ = batch.marginals(0)
     conditional = soft_transform(batch.costs[SOLVED], last.potentials[0], b, last.epsilon[0])[1]
     return Outcome(
         *bracket,
         coupling=mass * feasible_plan(a[:, None] * conditional, a, b)[:-1, :-1],
-        node_distances=costs.mean(axis=0) if pair.solver.epsilon is None else costs[SOLVED],
+        node_distances=_estimate(pair.solver, costs),
         steps=transport.steps if record else [],
     )
 
@@ -100,13 +98,13 @@ class _SinkhornNodes(NodeTransport):
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         pair = self.pair
-        batch = _all_pairs(ground, pair.rows.neighbourhoods, pair.columns.neighbourhoods)
+        batch = Batch.all_pairs(ground, pair.rows.neighbourhoods, pair.columns.neighbourhoods)
         kept = jnp.broadcast_to(kept, (len(ground.cost), *pair.feature_cost.shape))[LOWER].ravel()
         share = _LEVELS_SHARE / pair.metric.depth
         return self._solve(batch, pair.active.ravel(), share, kept, weight, self.record)
 
     def graphs(self, ground: Ground) -> Array:
-        batch = _all_pairs(ground, self.pair.rows.nodes, self.pair.columns.nodes)
+        batch = Batch.all_pairs(ground, self.pair.rows.nodes, self.pair.columns.nodes)
         kept = jnp.zeros(1, ground.cost.dtype)
         return self._solve(batch, jnp.ones(1, bool), _LAST_SHARE, kept, 1.0, record=True)
 
@@ -122,13 +120,9 @@ class _SinkhornNodes(NodeTransport):
         )
         values = layers(solver, solved.lower, solved.value, solved.upper)
         values = values.reshape(-1, len(batch.rows.masses), len(batch.columns.masses))
-        estimate = values[SOLVED]
-        if solver.epsilon is None:
-            estimate += _GRADIENT_POINT * (values[UPPER] - estimate)
-        self.steps.append(Step(estimate, solved))
+        self.steps.append(Step(_estimate(solver, values), solved))
         return values
 
 
-def _all_pairs(ground: Ground, rows: Measures, columns: Measures) -> Batch:
-    xs, ys = jnp.indices((len(rows.masses), len(columns.masses)), jnp.int32).reshape(2, -1)
-    return Batch.build(ground, rows, columns, xs, ys)
+def _estimate(solver: Sinkhorn, layered: Array) -> Array:
+    return layered.mean(axis=0) if solver.epsilon is None else layered[SOLVED]

@@ -37,6 +37,11 @@ class Batch(NamedTuple):
             jnp.concatenate([costs, last_row[:, None]], axis=1), price, rows, columns, xs, ys
         )
 
+    @classmethod
+    def all_pairs(cls, ground: Ground, rows: Measures, columns: Measures) -> "Batch":
+        xs, ys = jnp.indices((len(rows.masses), len(columns.masses)), jnp.int32).reshape(2, -1)
+        return cls.build(ground, rows, columns, xs, ys)
+
     @property
     def block_shape(self) -> tuple[int, int]:
         return self.rows.masses.shape[1] + 1, self.columns.masses.shape[1] + 1

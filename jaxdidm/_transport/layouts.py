@@ -24,7 +24,7 @@ class Effort(NamedTuple):
     """How much a shared kernel's batch is asked for. Gathered blocks always meet their target."""
 
     goal: Array  # the share of the allowed gap that its problems reach on average
-    finish: Array  # those that the log domain takes over if they miss their target; or None
+    finish: Array  # those that the log domain takes over if they miss their target
 
 
 def solve(
@@ -33,10 +33,9 @@ def solve(
     """Solve the problems where `todo`; with `record`, keep their potentials."""
     solved, entries = Solved.empty(batch, record), chunk_entries()
     if uses_shared_kernel(batch):
-        scalings = entries if effort.finish is None else 4 * entries
-        solved = kernel_layout.solve(batch, target, todo, solved, effort.goal, max_steps, scalings)
-        if effort.finish is None:
-            return solved
+        solved = kernel_layout.solve(
+            batch, target, todo, solved, effort.goal, max_steps, 4 * entries
+        )
         todo &= effort.finish & ~solved.met
     if jax.default_backend() == "cpu":
         # A lane costs the same busy or idle, so each should have several problems to go through.

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from jaxdidm._arrays import Array
 from jaxdidm._transport import layouts
-from jaxdidm._transport.balanced import Batch, Solved, Target, queue_of, soft_transform
+from jaxdidm._transport.balanced import Batch, Solved, queue_of, soft_transform
 from jaxdidm._transport.problem import Ground, Measures
 from jaxdidm._transport.sinkhorn import Sinkhorn
 
@@ -36,19 +36,18 @@ def pull_back(
 
     `unit_masses` says that mass put in an empty slot is taken from the others, so ties stay ties.
     """
-    xs, ys = jnp.indices(weights.shape).reshape(2, -1)
-    batch = Batch.build(
-        jax.tree.map(lambda part: jnp.stack([part] * 2), ground), rows, columns, xs, ys
-    )
+    batch = Batch.all_pairs(jax.tree.map(lambda part: part[None], ground), rows, columns)
+    xs, ys = batch.xs, batch.ys
     weights, entropic = weights.ravel(), solver.epsilon is not None
     # Entropic couplings touch every problem, but most by less than rounding: all of those together.
     negligible = jnp.finfo(weights.dtype).eps * abs(weights).mean()
     if not entropic:
         negligible = jnp.maximum(negligible, 0.1 * solver.rtol * abs(weights).mean())
-        solved = _sharpened(solver, batch, solved, weights)
     queue, count = queue_of(~(abs(weights) <= negligible))
     p, q = batch.block_shape
     width = max(1, min(len(xs), layouts.chunk_entries() // (p * q)))
+    if jax.default_backend() == "cpu":
+        width = min(width, max(8, len(xs) // 16))  # few problems carry weight
 
     def add_chunk(index: Array, total: _Slopes) -> _Slopes:
         positions = index * width + jnp.arange(width)
@@ -79,26 +78,6 @@ def pull_back(
     return (ground_slopes, total.rows, total.columns), solver_slopes
 
 
-def _sharpened(solver: Sinkhorn, batch: Batch, solved: Solved, weights: Array) -> Solved:
-    """Solve the few problems that carry weight again, more tightly.
-
-    A plan that is good enough for its value is still blurred, and the gradient is the plan.
-    """
-    nodes = len(batch.rows.masses) + len(batch.columns.masses)
-    heavy = abs(weights) > 0.1 * abs(weights).sum() / nodes
-    # A single problem is the last step, whose plan all the others' weights come from.
-    rtol = solver.rtol / (16 if len(weights) > 1 else 400)
-    target = Target(rtol, rtol / 25, 0.0, jnp.zeros_like(weights), None)
-    sharp = layouts.solve(
-        batch, target, heavy, layouts.Effort(1.0, None), max_steps=solver.max_steps, record=True
-    )
-    better = heavy & (sharp.epsilon < solved.epsilon)
-    return solved._replace(
-        epsilon=jnp.where(better, sharp.epsilon, solved.epsilon),
-        potentials=jnp.where(better[:, None], sharp.potentials, solved.potentials),
-    )
-
-
 def _problem_slopes(
     batch: Batch, solved: Solved, problem: Array, entropic: bool, unit_masses: bool
 ) -> _Slopes:
@@ -106,9 +85,14 @@ def _problem_slopes(
     cost, g, epsilon = batch.block(problem)[0], solved.potentials[problem], solved.epsilon[problem]
     f, conditional = soft_transform(cost, g, b, epsilon)
     plan = a[:, None] * conditional
-    entropy = jnp.sum(plan * (f[:, None] + g - cost)) / epsilon
     # The transforms reach empty slots too, and give the one-sided slopes there.
-    g = soft_transform(cost.T, f, a, epsilon)[0]
+    if entropic:
+        entropy = jnp.sum(plan * (f[:, None] + g - cost)) / epsilon
+        g = soft_transform(cost.T, f, a, epsilon)[0]
+    else:
+        entropy = jnp.zeros_like(epsilon)
+        # The sum's largest term stands for it, which halves the exponentials.
+        g = jnp.where(b > 0, g, jnp.min(cost - (f + epsilon * jnp.log(a))[:, None], axis=0))
     # Adding mass to the lighter side drains its reservoir; adding it to the heavier side fills the
     # other one. Where the masses tie, the slope is the mean of the two.
     rows_heavier, columns_heavier = g[-1] + batch.price, f[-1] + batch.price

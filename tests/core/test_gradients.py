@@ -108,7 +108,7 @@ def test_exact_in_float32(layout):
 
 def test_sinkhorn_points_the_way_of_the_exact_gradient(layout):
     whole, by_part, lengths = [], [], []
-    for seed in range(20):
+    for seed in range(100):
         g, h = generic_pair(seed, layout)
         parts = [gradients(g, h, solver, layout).parts() for solver in (jd.Sinkhorn(), jd.Exact())]
         found, expected = (np.concatenate(part, axis=None) for part in parts)
