@@ -37,7 +37,7 @@ PLANS = {
     "PTC_MR": Plan("labels", 4, 4, 3),
     "BZR": Plan("labels", 3, 3, 3),
     "IMDB-BINARY": Plan("degree", 2, 1, 1),
-    "ENZYMES": Plan("labels", 2, 1, 1),
+    "ENZYMES": Plan("labels", 3, 2, 1),
     "PROTEINS": Plan("labels", 2, 1, 1),
 }
 QUICK_PLANS = {"MUTAG": Plan("labels", 2, 1, 1)}

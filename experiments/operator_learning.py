@@ -170,7 +170,7 @@ def draw(rows: list[dict], gaps: list[dict], test: str, path: Path) -> None:
     axes[2].set_xticks(degrees, map(str, degrees))
     axes[2].set_xticks([], minor=True)
     axes[2].set(title="filter form against spectral", xlabel="degree", ylabel="relative gap")
-    for axis in axes[1:]:
+    for axis in axes[::2]:
         axis.legend(frameon=False, fontsize=8)
     save_figure(figure, path)
 

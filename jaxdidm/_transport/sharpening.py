@@ -40,7 +40,7 @@ def sharpen(batch: Batch, solved: Solved, problems: Array, rounds: int) -> tuple
     calls = -(-len(problems) * math.prod(batch.block_shape) // chunk_entries())
     width = -(-len(problems) // calls)
     # Repeats fill the last chunk, which would otherwise be compiled on its own.
-    results = jax.lax.map(one, jnp.resize(problems, [calls * width]), batch_size=width)
+    results = jax.lax.map(one, jnp.resize(problems, (calls * width,)), batch_size=width)
     g, epsilon, values = (part[: len(problems)] for part in results)
     return solved._replace(
         epsilon=solved.epsilon.at[problems].set(epsilon),
