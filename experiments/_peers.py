@@ -51,7 +51,8 @@ def tune(pairs: Pairs, exact: np.ndarray, tolerance: float, sharpness: float = 8
         values = {2: run(2)}
         for steps in (4, 8, 16, 32, 64, 128, 256, 512):
             values[steps] = run(steps)
-            if relative_error(values[steps], values[steps // 2]) < tolerance / 10:
+            too_blurred = values[steps].sum() > (1 + tolerance) * exact.sum()
+            if too_blurred or relative_error(values[steps], values[steps // 2]) < tolerance / 5:
                 break
         errors = {steps: relative_error(value, exact) for steps, value in values.items()}
         good = list(itertools.takewhile(lambda s: errors[s] <= tolerance, reversed(errors)))  # noqa: B023

@@ -18,6 +18,7 @@ from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._distances.sides import features_and_side
 from jaxdidm._distances.solution import Solution
 from jaxdidm._distances.traced import Pair, Solver
+from jaxdidm._distances.traced_sinkhorn import gains_from_laziness
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.graph import Graph, GraphLike
 from jaxdidm._graph.padding import pad_dense, pad_sparse, require_same_columns, with_edge_features
@@ -95,7 +96,7 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
         for graph, name in ((g, "the first graph"), (h, "the second graph")):
             if not is_traced(graph):
                 prepared(graph, metric, name)
-        return _solve_traced(g, h, metric, solver, details)
+        return _solve_traced(g, h, metric, solver, details, lazy=True)
 
     metric, solver = metric._validated(), solver._validated()
     bare_g, bare_h = prepared(g, metric, "the first graph"), prepared(h, metric, "the second graph")
@@ -159,7 +160,7 @@ def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: 
         g, h = pad_dense(g, sizes[0]), pad_dense(h, sizes[1])
     else:
         g, h = (pad_sparse(x, n, n * degree, degree) for x, n in zip((g, h), sizes, strict=True))
-    solution = _solve_traced(g, h, metric, solver, details)
+    solution = _solve_traced(g, h, metric, solver, details, lazy=not details)
     if is_traced(solution):  # constants of a caller's jit
         return solution
     solution = jax.device_get(solution)
@@ -170,7 +171,9 @@ def solve_padded(g: Graph, h: Graph, metric: Metric, solver: Sinkhorn, details: 
     return solution
 
 
-def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool) -> Solution:
+def _solve_traced(
+    g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool, lazy: bool
+) -> Solution:
     _require_room(g, h, metric, solver)
     function, cost = metric._feature_cost(), None
     if function is not None:
@@ -178,13 +181,13 @@ def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: b
         metric = metric._without_feature_cost()
         features = features_and_side(g, metric)[0], features_and_side(h, metric)[0]
         cost = feature_cost.checked(feature_cost.on_device(function, *features), *features)
-    return _compiled(g, h, metric, solver, cost, details)
+    return _compiled(g, h, metric, solver, cost, details, lazy)
 
 
-@functools.partial(jax.jit, static_argnames="details")
+@functools.partial(jax.jit, static_argnames=("details", "lazy"))
 @usual_promotion()
 def _compiled(
-    g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, details: bool
+    g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, details: bool, lazy: bool
 ) -> Solution:
     def as_float(number: Any) -> Array:
         return jnp.asarray(number, working_dtype())
@@ -199,7 +202,12 @@ def _compiled(
     if metric._reads_edges():
         edges = rows.edge_features, columns.edge_features
         edge_cost = feature_cost.on_device(feature_cost.euclidean, *edges)
-    outcome = differentiable_outcome(Pair(metric, solver, cost, rows, columns, edge_cost))
+    pair = Pair(metric, solver, cost, rows, columns, edge_cost)
+    lazy = lazy and gains_from_laziness(pair)
+    outcome = differentiable_outcome(pair._replace(lazy=np.True_) if lazy else pair)
+    if lazy and details:  # a caller's jit drops this second run unless it reads the matrix
+        thorough = differentiable_outcome(jax.lax.stop_gradient(pair))
+        outcome = outcome._replace(node_distances=thorough.node_distances)
     given = np.s_[-g.num_nodes :, -h.num_nodes :]  # without the blank
     return Solution(
         value=outcome.value,

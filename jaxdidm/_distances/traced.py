@@ -27,6 +27,7 @@ class Pair(NamedTuple):
     rows: Side
     columns: Side
     edge_cost: Array = None
+    lazy: Array = None  # True lets Sinkhorn leave rough the node distances that no plan uses
 
     @property
     def active(self) -> Array:

@@ -69,7 +69,7 @@ def solve(
     size = len(todo)
     num_chunks = -(-size * (n + m) // entries)
     width = -(-size // num_chunks)
-    row_masses, column_masses = _dense(batch.rows, n - 1), _dense(batch.columns, m - 1)
+    row_masses, column_masses = dense_masses(batch.rows, n - 1), dense_masses(batch.columns, m - 1)
     shared = share(batch.costs, row_masses.any(axis=0), column_masses.any(axis=0))
     queue, count = queue_of(todo)
 
@@ -96,7 +96,7 @@ def solve(
     return jax.lax.fori_loop(0, -(-count // width), solve_chunk, solved)
 
 
-def _dense(measures: Measures, size: int) -> Array:
+def dense_masses(measures: Measures, size: int) -> Array:
     if measures.points is None:
         return measures.masses
     count = len(measures.masses)

@@ -25,6 +25,7 @@ class Effort(NamedTuple):
 
     goal: Array  # the share of the allowed gap that its problems reach on average
     finish: Array  # those that the log domain takes over if they miss their target
+    lazy: Array = None  # whether only the likeliest are solved; None where that is never tried
 
 
 def solve(
@@ -33,9 +34,10 @@ def solve(
     """Solve the problems where `todo`; with `record`, keep their potentials."""
     solved, entries = Solved.empty(batch, record), chunk_entries()
     if uses_shared_kernel(batch):
-        solved = kernel_layout.solve(
-            batch, target, todo, solved, effort.goal, max_steps, 4 * entries
-        )
+        # Chunks no wider than the few problems of a lazy attempt.
+        points = sum(batch.costs.shape[1:])
+        scalings = min(4 * entries, (4 if jax.default_backend() == "cpu" else 16) * points**2)
+        solved = kernel_layout.solve(batch, target, todo, solved, effort.goal, max_steps, scalings)
         todo &= effort.finish & ~solved.met
     if jax.default_backend() == "cpu":
         # A lane costs the same busy or idle, so each should have several problems to go through.

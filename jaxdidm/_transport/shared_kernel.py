@@ -153,13 +153,13 @@ def price(shared: Shared, kernel: Array, a: Array, b: Array, g: Array, epsilon: 
 def lower_bounds(shared: Shared, g: Array, a: Array, b: Array) -> Array:
     """`balanced.dual_bound` for each problem, from potentials of the reduced cost."""
     cost = shared.costs[LOWER]
-    f = _c_transform(cost.T, jnp.where(b > 0, g + shared.column_shift, -jnp.inf))
+    f = c_transform(cost.T, jnp.where(b > 0, g + shared.column_shift, -jnp.inf))
     f -= jnp.sum(a * f, axis=1, keepdims=True)
-    g = _c_transform(cost, jnp.where(a > 0, f, -jnp.inf))
+    g = c_transform(cost, jnp.where(a > 0, f, -jnp.inf))
     return jnp.maximum(jnp.sum(a * f, axis=1) + jnp.sum(b * g, axis=1), 0.0)
 
 
-def _c_transform(cost: Array, potentials: Array) -> Array:
+def c_transform(cost: Array, potentials: Array) -> Array:
     # As one reduction XLA fuses this into its consumers, and on a CPU it runs six times slower.
     def lowered(point: Array, least: Array) -> Array:
         return jnp.minimum(least, cost[point] - potentials.T[point][:, None])

@@ -31,7 +31,7 @@ def sharpen(batch: Batch, solved: Solved, problems: Array, rounds: int) -> tuple
     def one(problem: Array) -> tuple[Array, Array, Array]:
         a, b, mass, excess = batch.marginals(problem)
         cost, start = batch.block(problem)[0], (solved.potentials[problem], solved.epsilon[problem])
-        g, epsilon = _anneal(cost, a, b, *start, rounds)
+        g, epsilon = anneal(cost, a, b, *start, rounds)
         plan = a[:, None] * soft_transform(cost, g, b, epsilon)[1]
         # The potentials price the mass that is still in the wrong column.
         value = jnp.sum(plan * cost) + jnp.sum((b - plan.sum(axis=0)) * g)
@@ -48,7 +48,7 @@ def sharpen(batch: Batch, solved: Solved, problems: Array, rounds: int) -> tuple
     ), values
 
 
-def _anneal(
+def anneal(
     cost: Array, a: Array, b: Array, g: Array, epsilon: Array, rounds: int
 ) -> tuple[Array, Array]:
     """One solved problem's column potentials and epsilon, after at most `rounds` halvings."""
