@@ -15,6 +15,13 @@ def chunk_entries() -> int:
     return 2**16 if jax.default_backend() == "cpu" else 2**23
 
 
+def gradient_width(batch: Batch, problems: int) -> int:
+    """How many problems the backward pass takes at a time. Few of them carry weight."""
+    if jax.default_backend() == "cpu":
+        problems = min(problems, max(16, problems // 16))
+    return max(1, min(problems, 4 * chunk_entries() // math.prod(batch.block_shape)))
+
+
 def uses_shared_kernel(batch: Batch) -> bool:
     (_, n, m), (p, q) = batch.costs.shape, batch.block_shape
     return len(batch.xs) > 1 and kernel_layout.suits_shared_kernel(n - 1, m - 1, p - 1, q - 1)

@@ -3,7 +3,6 @@
 No bound comes from here, so a round is plain scaling steps on the problem's own kernel.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 
 from jaxdidm._arrays import Array
 from jaxdidm._transport.balanced import Batch, Solved, potential_slope, soft_transform
-from jaxdidm._transport.layouts import chunk_entries
+from jaxdidm._transport.layouts import gradient_width
 from jaxdidm._transport.shared_kernel import product
 
 _STEPS = 12  # in a round
@@ -25,8 +24,9 @@ class _Annealing(NamedTuple):
     best_epsilon: Array
 
 
-def sharpen(batch: Batch, solved: Solved, problems: Array, rounds: int) -> tuple[Solved, Array]:
-    """`solved` with new potentials for some problems, and an estimate of those problems' values."""
+def sharpen(batch: Batch, solved: Solved, problems: Array, count: Array, rounds: int) -> Solved:
+    """New potentials for at least the first `count` problems, and estimates in their `value`."""
+    width = gradient_width(batch, len(problems))
 
     def one(problem: Array) -> tuple[Array, Array, Array]:
         a, b, mass, excess = batch.marginals(problem)
@@ -34,18 +34,16 @@ def sharpen(batch: Batch, solved: Solved, problems: Array, rounds: int) -> tuple
         g, epsilon = anneal(cost, a, b, *start, rounds)
         plan = a[:, None] * soft_transform(cost, g, b, epsilon)[1]
         # The potentials price the mass that is still in the wrong column.
-        value = jnp.sum(plan * cost) + jnp.sum((b - plan.sum(axis=0)) * g)
+        value = jnp.sum(plan * (cost - g)) + jnp.sum(b * g)
         return g, epsilon, mass * value + batch.price * abs(excess)
 
-    calls = -(-len(problems) * math.prod(batch.block_shape) // chunk_entries())
-    width = -(-len(problems) // calls)
-    # Repeats fill the last chunk, which would otherwise be compiled on its own.
-    results = jax.lax.map(one, jnp.resize(problems, (calls * width,)), batch_size=width)
-    g, epsilon, values = (part[: len(problems)] for part in results)
-    return solved._replace(
-        epsilon=solved.epsilon.at[problems].set(epsilon),
-        potentials=solved.potentials.at[problems].set(g),
-    ), values
+    def chunk(index: Array, wholes: tuple[Array, ...]) -> tuple[Array, ...]:
+        chosen = jax.lax.dynamic_slice_in_dim(problems, index * width, width)
+        return jax.tree.map(lambda old, new: old.at[chosen].set(new), wholes, jax.vmap(one)(chosen))
+
+    start = solved.potentials, solved.epsilon, solved.value
+    potentials, epsilon, value = jax.lax.fori_loop(0, -(-count // width), chunk, start)
+    return solved._replace(potentials=potentials, epsilon=epsilon, value=value)
 
 
 def anneal(

@@ -13,6 +13,7 @@ from jaxdidm._arrays import Array
 from jaxdidm._transport import layouts
 from jaxdidm._transport.balanced import Batch, Solved, queue_of, soft_transform
 from jaxdidm._transport.problem import Ground, Measures
+from jaxdidm._transport.shared_kernel import product
 from jaxdidm._transport.sinkhorn import Sinkhorn
 
 
@@ -39,15 +40,13 @@ def pull_back(
     batch = Batch.all_pairs(jax.tree.map(lambda part: part[None], ground), rows, columns)
     xs, ys = batch.xs, batch.ys
     weights, entropic = weights.ravel(), solver.epsilon is not None
-    # Entropic couplings touch every problem, but most by less than rounding: all of those together.
-    negligible = jnp.finfo(weights.dtype).eps * abs(weights).mean()
+    # Blurred plans touch every problem. Those dropped weigh less than the tolerance together.
+    share: Array = jnp.finfo(weights.dtype).eps
     if not entropic:
-        negligible = jnp.maximum(negligible, 0.1 * solver.rtol * abs(weights).mean())
+        share = jnp.maximum(share, solver.rtol)
+    negligible = share * abs(weights).mean()
     queue, count = queue_of(~(abs(weights) <= negligible))
-    p, q = batch.block_shape
-    width = max(1, min(len(xs), layouts.chunk_entries() // (p * q)))
-    if jax.default_backend() == "cpu":
-        width = min(width, max(8, len(xs) // 16))  # few problems carry weight
+    width = layouts.gradient_width(batch, len(xs))
 
     def add_chunk(index: Array, total: _Slopes) -> _Slopes:
         positions = index * width + jnp.arange(width)
@@ -56,9 +55,10 @@ def pull_back(
         parts = jax.vmap(lambda k: _problem_slopes(batch, solved, k, entropic, unit_masses))(
             problems
         )
+        plans = parts.costs.reshape(width, -1)
         parts = jax.vmap(lambda w, part: jax.tree.map(lambda x: w * x, part))(weight, parts)
         if rows.points is None and columns.points is None:
-            costs = total.costs + parts.costs.sum(axis=0)
+            costs = total.costs + product(weight, plans).reshape(total.costs.shape)
         else:
             row_points, column_points = jax.vmap(batch.points)(problems)
             costs = total.costs.at[row_points[:, :, None], column_points[:, None]].add(parts.costs)
