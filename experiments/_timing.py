@@ -21,10 +21,10 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
-def warm_seconds(function: Callable[[], Any], enough: float = 2.0) -> float:
-    """The median of up to 15 calls: as many as fit in `enough` seconds, and at least one."""
+def warm_seconds(function: Callable[[], Any], enough: float = 4.0) -> float:
+    """The median of up to 50 calls: as many as fit in `enough` seconds, and at least one."""
     times = [timed(function)[0]]
-    while len(times) < 15 and sum(times) < enough:
+    while len(times) < 50 and sum(times) < enough:
         times.append(timed(function)[0])
     return statistics.median(times)
 

@@ -33,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             rows.append(
                 {"work": work, **row, "over_sinkhorn": ratio, "device": device, "host": host}
             )
+        print(f"done: {work}", flush=True)
     columns = dict.fromkeys((key for row in rows for key in row), "")
     _report.write_table(arguments.output / "accelerator.csv", [columns | row for row in rows])
 
@@ -98,7 +99,10 @@ def _own(pairs: _peers.Pairs, exact: np.ndarray, solver: Any, quick: bool) -> di
 def _others(pairs: _peers.Pairs, exact: np.ndarray, settings: _peers.Tuned) -> list[dict[str, Any]]:
     rows = [_loop(pairs)]
     for name, peer in (("ott, plain vmap", _peers.ott_vmap), ("ot.batch", _peers.pot_batch)):
-        seconds, values = _peers.measure(peer, pairs, settings, most_seconds=8)
+        seconds, values = _peers.measure(peer, pairs, settings, most_seconds=6)
+        if seconds < 4:  # the median, as for jaxdidm
+            again = (_peers.measure(peer, pairs, settings, 6).seconds for _ in range(4))
+            seconds = float(np.median([seconds, *again]))
         note = f"epsilon = range / {settings.sharpness:.0f}, {settings.steps} steps"
         if values is None:
             error, note = settings.error, f"{note}; scaled from some chunks"

@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import numpy as np
+import ot
 import pytest
 from hypothesis import given, settings
 
@@ -106,16 +107,27 @@ def test_exact_in_float32(layout):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def is_nearly_tied(solution, g, h):
+    """Whether a change of 0.1% of the distance in one node pair would swap the last plan."""
+    cost = np.asarray(solution.node_distances[: g.size, : h.size], float)
+    masses = (graph.node_weights / graph.node_weights.sum() for graph in (g, h))
+    plan, duals = ot.emd(*masses, cost, log=True)
+    return (cost - duals["u"][:, None] - duals["v"])[plan == 0].min() < 1e-3 * solution.value
+
+
 def test_sinkhorn_points_the_way_of_the_exact_gradient(layout):
     whole, by_part, lengths = [], [], []
     for seed in range(100):
         g, h = generic_pair(seed, layout)
-        parts = [gradients(g, h, solver, layout).parts() for solver in (jd.Sinkhorn(), jd.Exact())]
+        results = [gradients(g, h, solver, layout) for solver in (jd.Sinkhorn(), jd.Exact())]
+        if is_nearly_tied(results[1].solution, g, h):  # not generic: the exact gradient jumps here
+            continue
+        parts = [result.parts() for result in results]
         found, expected = (np.concatenate(part, axis=None) for part in parts)
         whole.append(cosine(found, expected))
         by_part.append(list(map(cosine, *parts)))
         lengths.append(np.linalg.norm(found) / np.linalg.norm(expected))
-    assert min(whole) >= 0.99
+    assert len(whole) > 80 and min(whole) >= 0.99
     assert np.median(by_part, axis=0).min() >= 0.99
     np.testing.assert_allclose(lengths, 1, atol=0.05)
 
