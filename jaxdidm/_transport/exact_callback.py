@@ -12,6 +12,9 @@ from jaxdidm._transport import exact
 from jaxdidm._transport.problem import Ground, Measures, Ragged, tie_tolerance
 from jaxdidm._workers import Workers
 
+# Below this many cost entries a pull-back is mostly Python, and threads would fight for the GIL.
+_LEAST_FOR_THREADS = 200_000
+
 
 def solve_all(
     solver: exact.Exact, ground: Ground, rows: Measures, columns: Measures, *, prokhorov: bool
@@ -36,6 +39,8 @@ def pull_back(
 ) -> tuple[Ground, Array, Array]:
     """The derivatives of `sum(weights * values)` in the ground costs and the two sides' masses."""
     tolerance = tie_tolerance(ground.cost.dtype)
+    if rows.masses.size * columns.masses.size < _LEAST_FOR_THREADS:
+        solver = exact.Exact(threads=1)
 
     def on_host(
         workers: Workers, ground: Ground, rows: Ragged, columns: Ragged, weights: np.ndarray
