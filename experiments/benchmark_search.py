@@ -57,8 +57,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _against_block(graphs: list[jd.Graph], count: int) -> dict[str, Any]:
     queries = [graphs[i] for i in np.random.default_rng(0).choice(len(graphs), count, False)]
     first_call, _ = _timed(jd.nearest, queries[:1], graphs[:K], k=K)
-    search, found = _timed(jd.nearest, queries, graphs, k=K)
-    block, matrix = _timed(jd.pairwise, queries, graphs, solver=jd.Exact())
+    times = np.zeros((3, 2))
+    for turn in times:
+        turn[0], found = _timed(jd.nearest, queries, graphs, k=K)
+        turn[1], matrix = _timed(jd.pairwise, queries, graphs, solver=jd.Exact())
+    search, block = np.median(times, axis=0)
     expected = np.argsort(matrix.value.round(10), axis=1, kind="stable")[:, :K]
     distances = np.take_along_axis(matrix.value, expected, axis=1)
     return {
