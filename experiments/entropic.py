@@ -86,7 +86,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 if column == "ms_per_pair":
                     axis.axhline(exact[column], color=line.get_color(), ls=":", label="exact")
             axis.set(xlabel=option, ylabel=label)
-    axes[0, -1].legend(frameon=False, fontsize=8)
+    figure.legend(*axes[0, -1].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     save_figure(figure, arguments.output / "entropic.png")
 
 
