@@ -31,7 +31,7 @@ def beside_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.name)
 def test_the_examples_of_a_page(page, beside_the_examples):
     names, runner = {"__name__": "__main__"}, doctest.DocTestRunner()
     for code in examples_in(page):
@@ -52,7 +52,8 @@ def test_the_examples_in_docstrings(beside_the_examples):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", FENCED.sub("", text_of(page))):
+    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", text_of(page)))
+    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", prose):
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
         assert target.exists(), link
