@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import jax
@@ -28,6 +29,14 @@ def data_folder():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set JAXDIDM_DATA to a folder of TU data sets (MUTAG, NCI1, ...)")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores Ctrl-C, and so would the processes that it starts."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
 
 
 @pytest.fixture

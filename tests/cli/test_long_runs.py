@@ -40,7 +40,7 @@ def test_a_matrix_larger_than_memory_needs_a_npy_file(run, monkeypatch):
     assert sorted(os.listdir()) == ["d.npy", "in_memory.npz", "many.jsonl", "pair.jsonl"]
 
 
-def test_ctrl_c_ends_the_process_and_keeps_the_tiles(run):
+def test_ctrl_c_ends_the_process_and_keeps_the_tiles(run, interruptible):
     rng = np.random.default_rng(0)
     write_lines(
         Path("many.jsonl"), *(chain(rng.choice(list("CNO"), 30).tolist()) for _ in range(600))

@@ -76,7 +76,7 @@ jd.pairwise(molecules(30), checkpoint={str(tmp_path)!r}, **SMALL_EXACT)
     assert_same_bits(resumed, jd.pairwise(GRAPHS, **SMALL_EXACT))
 
 
-def test_ctrl_c_does_not_wait_for_a_tile(tmp_path, monkeypatch):
+def test_ctrl_c_does_not_wait_for_a_tile(tmp_path, monkeypatch, interruptible):
     solve, released, returned = Recipe.solve, threading.Event(), []
 
     def stuck(recipe, tile, workers):
