@@ -57,7 +57,7 @@ def _on_cores(recipe: Recipe, tiles: list[Tile]) -> Solved:
 
 def local_devices() -> list[Any]:
     """All of them, unless the caller has chosen one with `jax.default_device`."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined, unused-ignore]
     return jax.local_devices() if chosen is None else [chosen]
 
 

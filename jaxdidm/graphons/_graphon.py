@@ -184,8 +184,8 @@ class Graphon(Settings, abc.ABC):
             # A few rows at a time, so that memory does not grow with the dimension.
             bands = []
             for band in np.array_split(positions, min(size, 1 + size**2 // 2**18)):
-                rows, columns = np.indices((len(band), size)).reshape(2, -1)
-                bands.append(self._values(band[rows], positions[columns]).reshape(-1, size))
+                in_band, others = np.indices((len(band), size)).reshape(2, -1)
+                bands.append(self._values(band[in_band], positions[others]).reshape(-1, size))
             matrix = namespace(*bands).concatenate(bands)
         gaps = abs(matrix - matrix.T)
         if is_traced(matrix):
