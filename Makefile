@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Most installed modules are never imported, so Python compiles and caches them on first use.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-torch lint benchmark
 
@@ -10,7 +13,7 @@ test: .venv/.installed
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 test-torch: .venv/.installed
-	$(BIN)/python -m pip install --quiet torch==2.13.0 torch_geometric
+	$(INSTALL) torch==2.13.0 torch_geometric
 	$(BIN)/python -m pytest tests/ecosystem/test_torch.py
 
 lint: .venv/.installed
@@ -24,5 +27,5 @@ benchmark: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	touch $@
