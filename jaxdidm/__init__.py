@@ -1,23 +1,24 @@
 """How different two attributed graphs are, as a graph neural network sees them."""
 
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxdidm._collections.matrix import DistanceMatrix
-from jaxdidm._collections.pairwise import pairwise
+from jaxdidm._cascade.solution import Solution
+from jaxdidm._cascade.solve import distance, solve
+from jaxdidm._collections.pairwise import DistanceMatrix, pairwise
 from jaxdidm._collections.search import Matches, Neighbours, nearest, within
-from jaxdidm._distances.metrics.boker import Boker
-from jaxdidm._distances.metrics.didm import DIDM
-from jaxdidm._distances.metrics.prokhorov import Prokhorov
-from jaxdidm._distances.metrics.tree_mover import TreeMover
-from jaxdidm._distances.metrics.wl import WL
-from jaxdidm._distances.solution import Solution
-from jaxdidm._distances.solve import distance, solve
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import stack
-from jaxdidm._transport.exact import Exact
-from jaxdidm._transport.sinkhorn import Sinkhorn
+from jaxdidm._metrics.base import Metric, Rule
+from jaxdidm._metrics.boker import Boker
+from jaxdidm._metrics.didm import DIDM
+from jaxdidm._metrics.prokhorov import Prokhorov
+from jaxdidm._metrics.tree_mover import TreeMover
+from jaxdidm._metrics.wl import WL
+from jaxdidm._solvers.exact.solver import Exact
+from jaxdidm._solvers.sinkhorn.solver import Sinkhorn
 
 if TYPE_CHECKING:
     from jaxdidm import graphons, io, nn, refinement
@@ -35,8 +36,10 @@ __all__ = [
     "Exact",
     "Graph",
     "Matches",
+    "Metric",
     "Neighbours",
     "Prokhorov",
+    "Rule",
     "Sinkhorn",
     "Solution",
     "TreeMover",
@@ -51,6 +54,14 @@ __all__ = [
     "stack",
     "within",
 ]
+
+# Pickles, such as a fitted scikit-learn estimator's, name the modules that their classes had.
+for _old in (
+    *(f"_distances.metrics.{name}" for name in ("boker", "didm", "prokhorov", "tree_mover", "wl")),
+    *("_distances", "_distances.metrics", "_distances.solution", "_collections.matrix"),
+    *("_transport", "_transport.exact", "_transport.sinkhorn"),
+):
+    sys.modules[f"{__name__}.{_old}"] = sys.modules[__name__]
 
 
 def __getattr__(name: str) -> ModuleType:

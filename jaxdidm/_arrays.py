@@ -65,7 +65,7 @@ def round_up(size: int) -> int:
 
 
 @contextlib.contextmanager
-def usual_promotion() -> Iterator[None]:
+def usual_settings() -> Iterator[None]:
     """NumPy's broadcasting for our own code, whatever strictness the caller has set for theirs."""
     with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
         yield

@@ -1,12 +1,34 @@
-"""The machine's memory, so that a job that cannot fit is refused before it starts."""
+"""The memory model: what a job needs and what the machine has, so that a refusal comes first."""
 
 import contextlib
 import functools
 import math
 import os
+import re
 from pathlib import Path
+from typing import Any
+
+# Bytes held at once for each entry of a cost matrix, counting the level rule's temporaries. Tiles
+# are cut by these two, so a change to either needs a new checkpoint format.
+TABLE_BYTES = {"exact": 56, "sinkhorn": 128}
+# For each entry of a dense adjacency matrix: its float64 copies and the checks' masks.
+DENSE_BYTES = 20
+# For each nonzero entry, while its graph is checked, packed and coloured.
+EDGE_BYTES = 120
+# For each pair that a search finds: two indices, a distance, and their copies when joined.
+MATCH_BYTES = 40
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def parse_size(size: Any, name: str) -> int:
+    """Bytes, from a number or from text such as "2GiB" or "500 MB"."""
+    match = re.fullmatch(r"(\d+\.?\d*(?:e\+?\d+)?)\s*([kmgt]i?|)b?", str(size).strip().lower())
+    if match is None or not 0 < float(match[1]) < 1e30:
+        raise ValueError(f'{name} must be a number of bytes or a size such as "2GiB"; got {size!r}')
+    return int(float(match[1]) * _UNITS[match[2]])
 
 
 def format_size(size: float) -> str:

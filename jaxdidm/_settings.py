@@ -12,8 +12,8 @@ from jaxdidm._arrays import as_floats, is_traced
 class Settings:
     """Makes each dataclass that inherits it a pytree.
 
-    Fields named in `_static`, strings and plain functions belong to the tree's structure; every
-    other field is a subtree. So `normalize` can be a word in one metric and traced in another.
+    Fields named in `_static`, strings, flags and plain functions belong to the tree's structure;
+    any other is a subtree. So `normalize` can be a word in one metric and traced in another.
     """
 
     _static: ClassVar[tuple[str, ...]] = ()
@@ -25,7 +25,7 @@ class Settings:
         fixed, names, subtrees = [], [], []
         for name, value in sorted(vars(self).items()):
             plain_function = callable(value) and jax.tree_util.all_leaves([value])
-            if name in self._static or isinstance(value, str) or plain_function:
+            if name in self._static or isinstance(value, str | bool) or plain_function:
                 fixed.append((name, value))
             else:
                 names.append(name)

@@ -12,8 +12,8 @@ from jax.errors import JaxRuntimeError
 from jaxdidm import __version__
 from jaxdidm._cli import distance, info, nearest, pairwise
 from jaxdidm._cli.messages import say, saying_logs
-from jaxdidm._collections.threads import any_still_running
 from jaxdidm._optional import MissingExtra
+from jaxdidm._threads import any_still_running
 
 __all__ = ["main"]
 

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxdidm import DIDM, Graph, __version__, io
+from jaxdidm._cascade.solve import chosen_solver, solver_name
 from jaxdidm._cli import inputs
 from jaxdidm._cli.messages import show
-from jaxdidm._distances.solve import chosen_solver, solver_name
-from jaxdidm._workers import available_cores
+from jaxdidm._threads import available_cores
 
 _MOST_LISTED = 12
 

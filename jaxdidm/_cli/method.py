@@ -19,11 +19,11 @@ from jaxdidm import (
     __version__,
     pairwise,
 )
+from jaxdidm._cascade.solve import chosen_solver, solver_name
 from jaxdidm._cli.messages import counted, say
-from jaxdidm._distances.memory import parse_size
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._distances.solve import chosen_solver, solver_name
-from jaxdidm._workers import available_cores
+from jaxdidm._memory import parse_size
+from jaxdidm._metrics.base import Metric
+from jaxdidm._threads import available_cores
 from jaxdidm.io import Dataset
 
 # Each metric's and solver's own options, under the names of its arguments.

@@ -16,11 +16,10 @@ from typing import Any
 import jax
 
 from jaxdidm._collections.recipe import Parts, Recipe
-from jaxdidm._collections.threads import completions, on_threads, shared_out
 from jaxdidm._collections.tiles import Block, Tile, Tiling
-from jaxdidm._distances.memory import EXACT_BYTES
-from jaxdidm._transport.exact import Exact
-from jaxdidm._workers import Workers
+from jaxdidm._memory import TABLE_BYTES
+from jaxdidm._solvers.exact.solver import Exact
+from jaxdidm._threads import Workers, completions
 
 Solved = Generator[tuple[Tile, Parts], None, None]
 
@@ -50,9 +49,9 @@ def solve_tiles(recipe: Recipe, tiling: Tiling, tiles: list[Tile], executor: Any
 
 def _on_cores(recipe: Recipe, tiles: list[Tile]) -> Solved:
     assert isinstance(recipe.solver, Exact)
-    largest = EXACT_BYTES * max((tile.entries for tile in tiles), default=1)
-    outer, inner = shared_out(recipe.solver._workers(), len(tiles), recipe.budget // largest)
-    return on_threads(lambda tile: recipe.solve(tile, inner), tiles, outer)
+    largest = TABLE_BYTES["exact"] * max((tile.entries for tile in tiles), default=1)
+    outer, inner = recipe.solver._workers().shared_out(len(tiles), recipe.budget // largest)
+    return outer.each(lambda tile: recipe.solve(tile, inner), tiles)
 
 
 def local_devices() -> list[Any]:
@@ -75,7 +74,7 @@ def _on_devices(recipe: Recipe, tiles: list[Tile]) -> Solved:
         finally:
             idle.put(device)
 
-    return on_threads(solve, tiles, workers)
+    return workers.each(solve, tiles)
 
 
 def _solve_blocks(recipe: Recipe, rows: Block, columns: Block | None) -> Parts:

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxdidm._collections import manifest
-from jaxdidm._collections.collection import Collection
+from jaxdidm import _memory
+from jaxdidm._cascade.feature_cost import require_symmetric
+from jaxdidm._collections.checkpoint import TileFiles, claim, describe
 from jaxdidm._collections.executors import solve_tiles
 from jaxdidm._collections.files import require_space, writing
+from jaxdidm._collections.inputs import progress_bar
 from jaxdidm._collections.mapped import MappedResult
-from jaxdidm._collections.progress import progress_bar
 from jaxdidm._collections.recipe import Parts, Recipe
-from jaxdidm._collections.tile_files import TileFiles
 from jaxdidm._collections.tiles import Tile, Tiling
-from jaxdidm._distances import memory
+from jaxdidm._colours.colouring import pack
 from jaxdidm._graph.graph import Graph
 
 _LOGGER = logging.getLogger("jaxdidm")
@@ -52,11 +52,11 @@ class Job:
             folder = Path(os.path.expanduser(checkpoint))
             with writing(f"the checkpoint {folder}"):
                 folder.mkdir(parents=True, exist_ok=True)
-            if out is None and not memory.fits_host(2 * size):
+            if out is None and not _memory.fits_host(2 * size):
                 out = folder / _LARGE_RESULT
         if out is None:
             remedy = "send it to a .npy file with out= or -o, or search with nearest"
-            memory.require_host(size, f"a {shape[0]:,} x {shape[1]:,} matrix", remedy)
+            _memory.require_host(size, f"a {shape[0]:,} x {shape[1]:,} matrix", remedy)
             return cls(recipe, shape, folder, None)
         mapped = MappedResult(out, recipe, shape)
         require_space({mapped.folder: size})
@@ -104,17 +104,19 @@ class Job:
         self, graphs: list[Graph], others: list[Graph] | None
     ) -> tuple[Tiling, dict[str, Any]]:
         """The tiling, and the manifest if there is a checkpoint."""
-        rows = Collection.pack(graphs, self.recipe.metric, "graphs")
-        columns = None if others is None else Collection.pack(others, self.recipe.metric, "others")
+        rows = pack(graphs, self.recipe.metric, "graphs[{}]")
+        columns = None if others is None else pack(others, self.recipe.metric, "others[{}]")
+        if columns is None:
+            require_symmetric(self.recipe.metric.rule().cost, rows.used_features())
         tiling = self.recipe.tiling(rows, columns)
         if self.checkpoint is None:
             return tiling, {}
-        return tiling, manifest.describe(self.recipe, rows, columns, tiling)
+        return tiling, describe(self.recipe, rows, columns, tiling)
 
     @contextlib.contextmanager
     def _tile_files(self, identity: dict[str, Any]) -> Iterator[TileFiles | None]:
         if self.checkpoint is not None:
-            manifest.claim(self.checkpoint, identity)
+            claim(self.checkpoint, identity)
             yield TileFiles(self.checkpoint, self.recipe, identity, kept=True)
         elif self.mapped is not None:
             with tempfile.TemporaryDirectory(prefix="jaxdidm-", dir=self.mapped.folder) as folder:

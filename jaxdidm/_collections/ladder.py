@@ -5,12 +5,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxdidm._distances.colours import Colouring
-from jaxdidm._distances.host import ExactColours
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._transport.exact import without_zeros
-from jaxdidm._transport.problem import Ragged
-from jaxdidm._workers import Workers
+from jaxdidm._cascade.on_colours import ExactColours
+from jaxdidm._colours.colouring import Colouring, split
+from jaxdidm._metrics.base import Metric
+from jaxdidm._threads import Workers
 
 # Each rung takes this many times more candidates in one batch than the next, and than last time.
 _GROWTH = 4
@@ -27,13 +25,10 @@ class Rung:
     def __init__(
         self, metric: Metric, queries: Colouring, graphs: Colouring, shares: np.ndarray
     ) -> None:
-        from jaxdidm._distances.refinement import split_colours
-
         self.metric, self.shares = metric, shares
-        self.graphs = _at_depth(graphs, metric.depth)
-        self.queries = self.graphs if queries is graphs else _at_depth(queries, metric.depth)
-        measures = self.graphs.graphs
-        self.kinds, self.examples = split_colours(np.zeros(measures.size, np.int64), measures)
+        self.graphs = graphs.at_depth(metric.depth)
+        self.queries = self.graphs if queries is graphs else queries.at_depth(metric.depth)
+        self.kinds, self.examples = split(self.graphs.graphs)
 
     def blocks(self, chosen: np.ndarray) -> Iterator[Colouring]:
         """The chosen graphs in order, as many at a time as fill one block."""
@@ -58,7 +53,7 @@ class Ladder:
         """`shares` holds the part of a block's room that each graph takes."""
         # Depths 0, 1, 2, 4, 8, ...: all the bounds together cost less than twice the metric.
         depths = [depth for depth in range(metric.depth) if depth & (depth - 1) == 0]
-        bounds = [metric._lower_bound(depth) for depth in depths]
+        bounds = [metric.shallower(depth) for depth in depths]
         self.rungs = [Rung(m, queries, graphs, shares) for m in (*bounds, metric) if m]
         # Without features depth 0 sees one kind of graph, and would only scatter the batches.
         while len(self.rungs) > 1 and len(self.rungs[0].examples) == 1:
@@ -118,20 +113,3 @@ class _Climb:
             self.limit = tie_limit(np.partition(distances, self.k - 1)[self.k - 1])
         kept = distances <= self.limit
         self.indices, self.distances = indices[kept], distances[kept]
-
-
-def _at_depth(colouring: Colouring, depth: int) -> Colouring:
-    """The colouring as it stood after fewer rounds."""
-    from jaxdidm._distances.refinement import merge_by_colour
-
-    if depth == len(colouring.parents):
-        return colouring
-    ancestors, nodes = colouring.ancestors(depth, len(colouring.parents)), colouring.nodes
-    return dataclasses.replace(
-        colouring,
-        parents=colouring.parents[:depth],
-        neighbourhoods=colouring.neighbourhoods[:depth],
-        arrivals=colouring.arrivals[:depth],
-        nodes=nodes._replace(points=ancestors[nodes.points]),
-        graphs=Ragged(*merge_by_colour(without_zeros(nodes), ancestors)),
-    )

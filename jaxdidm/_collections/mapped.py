@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxdidm._collections.checkpoint import TileFiles
 from jaxdidm._collections.files import Destination
 from jaxdidm._collections.recipe import Parts, Recipe
-from jaxdidm._collections.tile_files import TileFiles
 from jaxdidm._collections.tiles import Block, Tile, Tiling
 
 

@@ -1,5 +1,6 @@
 """The matrix of distances within one collection, or between two."""
 
+import dataclasses
 import os
 import warnings
 from collections.abc import Iterable
@@ -7,18 +8,41 @@ from typing import Any
 
 import numpy as np
 
+from jaxdidm import _memory
 from jaxdidm._arrays import working_dtype
-from jaxdidm._collections.collection import listed_sides
+from jaxdidm._cascade.pair import Solver
+from jaxdidm._cascade.solve import chosen_solver, solver_name
 from jaxdidm._collections.executors import require_executor
+from jaxdidm._collections.inputs import listed_sides
 from jaxdidm._collections.job import Job
-from jaxdidm._collections.matrix import DistanceMatrix
 from jaxdidm._collections.recipe import Recipe
-from jaxdidm._distances import memory
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._distances.solve import DEFAULT_METRIC, chosen_solver, solver_name
-from jaxdidm._distances.traced import Solver
 from jaxdidm._graph.graph import GraphLike
-from jaxdidm._transport.exact import Exact
+from jaxdidm._metrics.base import Metric
+from jaxdidm._metrics.didm import DEFAULT_METRIC
+from jaxdidm._solvers.exact.solver import Exact
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class DistanceMatrix:
+    """Distances between graphs, as NumPy arrays. `np.asarray` gives `value`.
+
+    Attributes:
+        value: the distances, between `lower` and `upper`.
+        lower, upper: bounds on the exact distances. From `Exact` they are read-only views of
+            `value`, which saves two copies of a large matrix.
+        converged: for each pair, whether the solver met its tolerance. From `Exact` it is a
+            read-only view of one True.
+        solver: `"exact"` or `"sinkhorn"`.
+    """
+
+    value: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    converged: np.ndarray
+    solver: str
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.value, dtype=dtype, copy=copy)
 
 
 def pairwise(
@@ -61,7 +85,7 @@ def pairwise(
                [1., 0.]])
     """
     solver = chosen_solver(metric, solver)
-    budget = memory.parse_size(memory_budget, "memory_budget")
+    budget = _memory.parse_size(memory_budget, "memory_budget")
     require_executor(executor)
     rows, columns = listed_sides(metric, solver, graphs=graphs, others=others)
     dtype = np.dtype(np.float64) if isinstance(solver, Exact) else working_dtype()

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jaxdidm import _memory
 from jaxdidm._arrays import whole_number
-from jaxdidm._collections.collection import Collection, listed_sides
+from jaxdidm._cascade.solve import chosen_solver
+from jaxdidm._collections.inputs import listed_sides, progress_bar
 from jaxdidm._collections.ladder import Ladder, tie_limit
-from jaxdidm._collections.progress import progress_bar
-from jaxdidm._collections.threads import on_threads, shared_out
 from jaxdidm._collections.tiles import require_budget, table_sizes
-from jaxdidm._distances import memory
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._distances.solve import DEFAULT_METRIC, chosen_solver
+from jaxdidm._colours.colouring import colour, pack
 from jaxdidm._graph.graph import Graph, GraphLike
+from jaxdidm._metrics.base import Metric
+from jaxdidm._metrics.didm import DEFAULT_METRIC
 from jaxdidm._settings import checked_number
-from jaxdidm._transport.exact import Exact
+from jaxdidm._solvers.exact.solver import Exact
 
 # A query's tables against this many nodes stay in the processor's cache.
 _MOST_NODES = 32_768
@@ -91,7 +91,7 @@ def nearest(
         raise ValueError(
             f"k is {k:,}, but each query has {choices:,} {among}{'s' * (choices != 1)} to search"
         )
-    memory.require_host(16 * count * k, f"a result of {count:,} x {k:,} neighbours")
+    _memory.require_host(16 * count * k, f"a result of {count:,} x {k:,} neighbours")
     result = Neighbours(indices=np.zeros((count, k), np.int64), distances=np.zeros((count, k)))
     with search.running(k, np.inf) as found:
         for query, (indices, distances) in found:
@@ -135,7 +135,9 @@ def within(
     with search.running(None, radius) as found:
         for query, (indices[query], distances[query]) in found:
             pairs += len(indices[query])
-            memory.require_host(40 * pairs, f"the {pairs:,} pairs found so far in this radius")
+            _memory.require_host(
+                _memory.MATCH_BYTES * pairs, f"the {pairs:,} pairs found so far in this radius"
+            )
     return Matches(
         queries=np.repeat(np.arange(count + 1), [len(own) for own in indices]),
         indices=np.concatenate(indices),
@@ -168,7 +170,7 @@ class _Search:
         exact = chosen_solver(metric, Exact() if solver is None else solver)
         if not isinstance(exact, Exact):
             raise ValueError("searches use the exact solver: Sinkhorn's bounds cannot rank graphs")
-        budget = memory.parse_size(memory_budget, "memory_budget")
+        budget = _memory.parse_size(memory_budget, "memory_budget")
         sides = listed_sides(metric, exact, queries=queries, graphs=graphs)
         return cls(*sides, metric._validated(), exact._validated(), budget, progress)
 
@@ -184,15 +186,16 @@ class _Search:
             yield []
             return
         metric, alone = self.metric, self.graphs is None
-        queries = graphs = Collection.pack(self.queries, metric, "queries").colouring(metric)
+        queries = graphs = colour(pack(self.queries, metric, "queries[{}]"), metric)
         if self.graphs is not None:
-            graphs = Collection.pack(self.graphs, metric, "graphs").colouring(metric)
+            graphs = colour(pack(self.graphs, metric, "graphs[{}]"), metric)
         rows = table_sizes(queries)
         columns = rows if alone else table_sizes(graphs)
+        entry_bytes = _memory.TABLE_BYTES["exact"]
         # The first rung meets a query with itself too.
-        largest = require_budget(rows, columns, memory.EXACT_BYTES, self.budget)
-        outer, inner = shared_out(self.solver._workers(), len(rows), self.budget // largest)
-        most_rows = self.budget / (outer.threads * memory.EXACT_BYTES * int(rows.max()))
+        largest = require_budget(rows, columns, entry_bytes, self.budget)
+        outer, inner = self.solver._workers().shared_out(len(rows), self.budget // largest)
+        most_rows = self.budget / (outer.threads * entry_bytes * int(rows.max()))
         shares = np.maximum(columns / most_rows, graphs.nodes.widths / _MOST_NODES)
         ladder = Ladder(metric, queries, graphs, shares)
 
@@ -201,7 +204,7 @@ class _Search:
 
         with (
             progress_bar(self.progress, len(rows), "query") as bar,
-            contextlib.closing(on_threads(search, range(len(rows)), outer)) as results,
+            contextlib.closing(outer.each(search, range(len(rows)))) as results,
         ):
 
             def counted() -> Iterator[tuple[int, _Found]]:

@@ -1,4 +1,7 @@
-"""Cutting a distance matrix into tiles whose cost tables fit a memory budget."""
+"""Cutting a distance matrix into tiles whose cost tables fit a memory budget.
+
+A checkpoint holds tiles by number. A change to how they are cut needs a new format and a migration.
+"""
 
 import dataclasses
 import math
@@ -6,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxdidm._distances import memory
-from jaxdidm._distances.colours import Colouring
+from jaxdidm import _memory
+from jaxdidm._colours.colouring import Colouring, merged
 from jaxdidm._graph.graph import Graph
-from jaxdidm._transport.problem import Ragged
+from jaxdidm._solvers.problem import Ragged
 
 # Larger blocks would share more colours, but their tables leave the processor's cache.
 _MOST_COLOURS = 2048
@@ -82,11 +85,11 @@ def require_budget(
     else:
         first, second = rows.argmax(), columns.argmax()
     needed = int(rows[first]) * int(columns[second]) * bytes_per_entry
-    memory.require_host(needed, f"the pair of graphs {first} and {second}")
+    _memory.require_host(needed, f"the pair of graphs {first} and {second}")
     if needed > budget:
         raise ValueError(
-            f"graphs {first} and {second} need {memory.format_size(needed)} together, over the "
-            f"memory budget of {memory.format_size(budget)}; raise the budget"
+            f"graphs {first} and {second} need {_memory.format_size(needed)} together, over the "
+            f"memory budget of {_memory.format_size(budget)}; raise the budget"
         )
     return needed
 
@@ -131,7 +134,5 @@ def _table_rows(colouring: Colouring) -> list[Ragged]:
 
 
 def _distinct(measures: Ragged, num_points: int) -> Ragged:
-    from jaxdidm._distances.refinement import merge_by_colour
-
     counted = measures._replace(masses=np.ones(len(measures.points)))
-    return Ragged(*merge_by_colour(counted, np.arange(num_points)))
+    return merged(counted, np.arange(num_points))

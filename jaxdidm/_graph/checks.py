@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxdidm._arrays import Array, as_floats, is_traced
-from jaxdidm._memory import require_host
+from jaxdidm._memory import DENSE_BYTES, require_host
 
 
 def shaped_features(features: Any, num_nodes: int) -> Array:
@@ -45,8 +45,7 @@ def shaped_weights(weights: Any, count: int, name: str) -> Array:
 
 def shaped_adjacency(adjacency: Any) -> Array:
     if isinstance(adjacency, np.ndarray):
-        # Twice the float64 copy and the checks' masks, since a distance takes two graphs.
-        require_host(20 * adjacency.size, f"a dense pair with adjacency shape {adjacency.shape}")
+        require_host(DENSE_BYTES * adjacency.size, f"an adjacency of shape {adjacency.shape}")
     adjacency = as_floats(adjacency, "adjacency")
     if adjacency.ndim != 2 or adjacency.shape[0] != adjacency.shape[1]:
         raise ValueError(f"adjacency must be a square matrix; got shape {adjacency.shape}")

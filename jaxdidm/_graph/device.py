@@ -52,11 +52,15 @@ def neighbour_sum(graph: Graph, values: Array) -> Array:
     return jax.ops.segment_sum(terms, graph._senders, graph.num_nodes, indices_are_sorted=True)
 
 
-def neighbour_table(graph: Graph) -> tuple[Array, Array]:
-    """Neighbours and edge weights, one row a node. A dense graph's neighbours are None: all."""
+def neighbour_table(graph: Graph) -> tuple[Array, Array, Array]:
+    """Neighbours and edge weights, one row a node, and how many each row holds.
+
+    A dense graph's neighbours are None: all nodes.
+    """
     if graph._senders is None:
-        return None, graph._edge_weights
-    return _by_sender(graph, graph._receivers), _by_sender(graph, graph._edge_weights)
+        return None, graph._edge_weights, jnp.full(graph.num_nodes, graph.num_nodes, jnp.int32)
+    tables = (_by_sender(graph, entries) for entries in (graph._receivers, graph._edge_weights))
+    return *tables, _degrees(graph)  # type: ignore[return-value]
 
 
 def edge_table(graph: Graph) -> tuple[Array, Array, Array]:
@@ -70,8 +74,11 @@ def edge_table(graph: Graph) -> tuple[Array, Array, Array]:
     return numbers, jnp.pad(graph._receivers, (0, 1)), jnp.pad(features, ((0, 1), (0, 0)))
 
 
+def _degrees(graph: Graph) -> Array:
+    return jnp.zeros(graph.num_nodes, jnp.int32).at[graph._senders].add(1, mode="drop")
+
+
 def _by_sender(graph: Graph, entries: Array) -> Array:
-    senders = jnp.asarray(graph._senders)
-    slots = jnp.arange(len(senders)) - jnp.searchsorted(senders, senders).astype(int)
-    shape = graph.num_nodes, max(1, graph._max_degree or 0)
-    return jnp.zeros(shape, entries.dtype).at[senders, slots].set(entries, mode="drop")
+    degrees, slots = _degrees(graph)[:, None], jnp.arange(max(1, graph._max_degree or 0))
+    places = jnp.where(slots < degrees, jnp.cumsum(degrees, axis=0) - degrees + slots, len(entries))
+    return jnp.pad(entries, (0, 1))[places]

@@ -14,12 +14,10 @@ import numpy as np
 from jaxdidm._arrays import Array, as_floats, is_traced, namespace
 from jaxdidm._graph import checks
 from jaxdidm._graph.graph import Graph, require_single
-from jaxdidm._memory import require_host
+from jaxdidm._memory import DENSE_BYTES, require_host
 
 Keys = str | Sequence[str] | bool | None
 
-# For each entry of a dense graph: the matrix, the graph's own copy, and the checks' masks.
-_DENSE_BYTES = 20
 _PYG_BOOKKEEPING = ("edge_index", "y", "batch", "ptr", "num_nodes")
 
 
@@ -191,7 +189,7 @@ def from_listed_edges(
             edge_features=None if edge_features is None else values[:, 1:],
         )
     require_host(
-        _DENSE_BYTES * size * size * values.shape[1],
+        DENSE_BYTES * size * size * values.shape[1],
         f"a graph of {size:,} nodes that is directed, and so stored densely,",
     )
     dense = np.zeros((size, size, values.shape[1]))

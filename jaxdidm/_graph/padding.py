@@ -1,40 +1,83 @@
 """Adding and removing padding: stacks for vmap, and the bare graph for the host."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxdidm._arrays import Array, is_traced, namespace
+from jaxdidm._arrays import Array, is_traced, namespace, whole_number
 from jaxdidm._graph.foreign import as_graph, as_graphs, is_foreign
 from jaxdidm._graph.graph import Graph
 
 
-def stack(graphs: Iterable[Graph]) -> Graph:
+def stack(
+    graphs: Iterable[Graph], *, num_nodes: int | None = None, max_degree: int | None = None
+) -> Graph:
     """Pad graphs alike and join them along a leading axis, for `jax.vmap`.
 
-    The stack is dense if any of the graphs is.
+    With both options, stacks of one length have one shape whatever their graphs, so a training
+    loop compiles once. A graph that does not fit is an error.
+
+    Args:
+        graphs: the graphs. Without `max_degree`, the stack is dense if any of them is.
+        num_nodes: the nodes of each padded graph. None means as many as the largest has.
+        max_degree: the neighbours that each node has room for. The stack is then sparse, and a
+            dense graph keeps only its edges of positive weight.
 
     Example:
         >>> import jaxdidm as jd
-        >>> jd.stack([jd.Graph.from_edges([(0, 1)]), jd.Graph.from_edges([(0, 1), (1, 2)])])
+        >>> graphs = [jd.Graph.from_edges([(0, 1)]), jd.Graph.from_edges([(0, 1), (1, 2)])]
+        >>> jd.stack(graphs)
         Graph(stack of 2, 3 nodes, 1 feature column, largest degree 2)
+        >>> jd.stack(graphs, num_nodes=8, max_degree=4)
+        Graph(stack of 2, 8 nodes, 1 feature column, largest degree 4)
     """
     graphs = as_list(graphs)
     if not graphs:
         raise ValueError("stack needs at least one graph")
+    names = [f"graphs[{index}]" for index in range(len(graphs))]
     if any(graph._edge_features is not None for graph in graphs):
-        graphs = with_edge_features(graphs, [f"graphs[{index}]" for index in range(len(graphs))])
-    num_nodes = max(graph.num_nodes for graph in graphs)
+        graphs = with_edge_features(graphs, names)
+    if num_nodes is None:
+        num_nodes = max(graph.num_nodes for graph in graphs)
+    num_nodes = whole_number(num_nodes, "num_nodes", 1)
+    if max_degree is not None:
+        max_degree = whole_number(max_degree, "max_degree", 0)
+    graphs = [_fitted(*named, num_nodes, max_degree) for named in zip(graphs, names, strict=True)]
     if any(graph._senders is None for graph in graphs):
         padded = [pad_dense(graph, num_nodes) for graph in graphs]
     else:
-        num_entries = max(len(graph._senders) for graph in graphs)
-        max_degree = max(graph._max_degree or 0 for graph in graphs)
+        num_entries = num_nodes * (max_degree or 0)
+        if max_degree is None:
+            num_entries = max(len(graph._senders) for graph in graphs)
+            max_degree = max(graph._max_degree or 0 for graph in graphs)
         padded = [pad_sparse(graph, num_nodes, num_entries, max_degree) for graph in graphs]
     return jax.tree.map(lambda *leaves: namespace(*leaves).stack(leaves), *padded)
+
+
+def _fitted(graph: Graph, name: str, num_nodes: int, max_degree: int | None) -> Graph:
+    """The graph as it is stored if that fits, and otherwise without its padding."""
+
+    def misfit(graph: Graph) -> str | None:
+        if graph.num_nodes > num_nodes:
+            return f"has {graph.num_nodes} nodes, more than num_nodes={num_nodes}"
+        if max_degree is None:
+            return None
+        if graph._max_degree is None:
+            return "is dense and traced, so it cannot be stored with max_degree"
+        if graph._max_degree > max_degree:
+            return f"has a node of degree {graph._max_degree}, more than max_degree={max_degree}"
+        return None
+
+    if misfit(graph) and not is_traced(graph):
+        stripped = bare(graph)
+        stays_dense = graph._senders is None and max_degree is None
+        graph = pad_dense(stripped, stripped.num_nodes) if stays_dense else stripped
+    if problem := misfit(graph):
+        raise ValueError(f"{name} {problem}")
+    return graph
 
 
 def as_list(
@@ -74,7 +117,7 @@ def require_same_columns(first: Graph, second: Graph, first_name: str, second_na
         )
 
 
-def with_edge_features(graphs: list[Graph], names: list[str]) -> list[Graph]:
+def with_edge_features(graphs: list[Graph], names: Sequence[str]) -> list[Graph]:
     """The graphs, checked to have edge features of one width. One without edges takes any."""
     width, first = 1, None
     for graph, name in zip(graphs, names, strict=True):
@@ -94,6 +137,15 @@ def with_edge_features(graphs: list[Graph], names: list[str]) -> list[Graph]:
         graph if graph._edge_weights.size else dataclasses.replace(graph, _edge_features=none)
         for graph in graphs
     ]
+
+
+def reduced(graph: Graph, features: bool, edge_features: bool) -> Graph:
+    """The graph without what a metric would not read."""
+    if not edge_features and graph._edge_features is not None:
+        graph = dataclasses.replace(graph, _edge_features=None)
+    if not features:
+        graph = dataclasses.replace(graph, _features=np.zeros((graph.num_nodes, 1)))
+    return graph
 
 
 def pad_dense(graph: Graph, num_nodes: int) -> Graph:
@@ -148,7 +200,7 @@ def bare(graph: Graph) -> Graph:
 
 
 def _extend(array: Array, length: int, fill: int = 0) -> Array:
-    xp = namespace(array)
+    xp, array = namespace(array), array[:length]  # only padding is ever cut
     return xp.concatenate(
         [array, xp.full((length - len(array), *array.shape[1:]), fill, dtype=array.dtype)]
     )

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from jaxdidm import _memory
 from jaxdidm._arrays import is_traced
-from jaxdidm._distances import memory
 from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm._graph.padding import bare, require_same_columns
 from jaxdidm.graphons import _cut_search as search
@@ -53,7 +53,7 @@ def cut_norm(first: Graph | BlockModel, second: Graph | BlockModel) -> CutNorm:
         Neural Networks on Attributed Graphs*, Definitions 34 to 37.
     """
     widths, *sides = _common_pieces(first, second)
-    memory.require_host(64 * len(widths) ** 2, f"the cut norm of {len(widths):,} pieces")
+    _memory.require_host(64 * len(widths) ** 2, f"the cut norm of {len(widths):,} pieces")
     (kernel, signal), (other_kernel, other_signal) = (_on_pieces(*side) for side in sides)
     kernel = (kernel - other_kernel) * np.outer(widths, widths)
     signal = (signal - other_signal) * widths[:, None]

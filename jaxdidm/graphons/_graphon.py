@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdidm import _memory
 from jaxdidm._arrays import Array, as_floats, is_traced, namespace, whole_number
-from jaxdidm._distances import memory
 from jaxdidm._graph.graph import Graph
 from jaxdidm._settings import Settings, checked_number
 from jaxdidm.graphons import _draws
@@ -73,7 +73,7 @@ class Graphon(Settings, abc.ABC):
         """
         num_nodes = whole_number(num_nodes, "num_nodes", 1)
         job = f"a sample of {num_nodes:,} nodes"
-        memory.require_host(_NODE_BYTES * self.dimension * num_nodes, job)
+        _memory.require_host(_NODE_BYTES * self.dimension * num_nodes, job)
         seed, factor = _draws.seed_of(key), self.sparsity_at(num_nodes)
         if positions is None:
             positions = _draws.uniform_positions(seed, (num_nodes, *self._position_shape))
@@ -202,7 +202,7 @@ class Graphon(Settings, abc.ABC):
         # A few nodes tell whether the kernel is symmetric, and about how many edges there will be.
         few = self._matrix(positions[:: 1 + len(positions) // 64])
         density = factor * (few.sum() - few.trace()) / few.size
-        memory.require_host(int(_EDGE_BYTES * density * len(positions) ** 2 / 2), job)
+        _memory.require_host(int(_EDGE_BYTES * density * len(positions) ** 2 / 2), job)
         return self._toss(seed, positions, factor)
 
     def _toss(self, seed: Array, positions: np.ndarray, factor: float) -> np.ndarray:
@@ -222,4 +222,4 @@ def checked_share(value: Any, name: str, *, positive: bool = False) -> Any:
 
 
 def require_dense_fits(num_nodes: int, job: str) -> None:
-    memory.require_host(_ENTRY_BYTES * num_nodes**2, job)
+    _memory.require_host(_ENTRY_BYTES * num_nodes**2, job)

@@ -10,13 +10,13 @@ import numpy as np
 import optax
 
 from jaxdidm._arrays import Array, divide_or_zero, is_traced, whole_number
+from jaxdidm._cascade.solve import distance
 from jaxdidm._collections.pairwise import pairwise
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._distances.solve import distance
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph
+from jaxdidm._metrics.base import Metric
 from jaxdidm._settings import checked_number
-from jaxdidm._transport.exact import Exact
+from jaxdidm._solvers.exact.solver import Exact
 from jaxdidm.nn._limits import ROUNDING, within_limits
 from jaxdidm.nn._measures import GraphMeasures
 from jaxdidm.nn._mpnn import MPNN, require_mpnn

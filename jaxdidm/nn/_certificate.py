@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array, is_traced
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._graph.graph import Graph
+from jaxdidm._metrics.base import Metric
+from jaxdidm._metrics.didm import DIDM
 from jaxdidm._settings import checked_number
 from jaxdidm.nn._architectures import GIN, GraphConv
 from jaxdidm.nn._limits import within_limits
@@ -206,9 +206,9 @@ def _level_weights(model: MPNN, metric: Any, paper: bool) -> list[Array]:
         raise refusal(f"it has normalize={metric.normalize!r}, and the model {model.normalize!r}")
     if paper and metric.level_weights is not None:
         raise refusal("the paper's constant has no level_weights")
-    weights = [metric._weight(level) for level in range(model.depth + 1)]
+    weights = [metric.level_weight(level) for level in range(model.depth + 1)]
     if is_traced(metric):
-        return [jnp.where(metric._is_valid() & (weight > 0), weight, jnp.nan) for weight in weights]
+        return [jnp.where(metric.is_valid() & (weight > 0), weight, jnp.nan) for weight in weights]
     for level, weight in enumerate(weights):
         if not weight > 0:
             raise refusal(f"level_weights hides level {level}, which the model sees")

@@ -10,11 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm._arrays import Array, round_up, working_dtype
+from jaxdidm._colours import colouring
 from jaxdidm._graph import device
+from jaxdidm._graph.collection import Collection
 from jaxdidm._graph.graph import Graph
-from jaxdidm._graph.padding import bare, pad_sparse
+from jaxdidm._graph.padding import pad_sparse
+from jaxdidm._metrics.didm import DIDM
+from jaxdidm._solvers.problem import Ragged
 from jaxdidm.nn._limits import concrete_graphs
-from jaxdidm.nn._measures import edge_masses
 from jaxdidm.nn._mpnn import MPNN, require_mpnn
 
 _UNION_SIZE = 2**15  # nodes and stored edges: it bounds the memory, and keeps states in the cache
@@ -48,8 +51,10 @@ def embed(model: MPNN, graphs: Iterable[Graph] | Graph) -> jax.Array:
 
 
 def pack(graphs: list[Graph], normalize: str | float) -> Packed:
-    stripped = [bare(graph) for graph in graphs]
-    sizes = np.array([graph.num_nodes + len(graph._senders) for graph in stripped])
+    metric = DIDM(normalize=normalize)
+    collection = colouring.pack(graphs, metric, "graphs[{}]")
+    neighbourhoods, nodes = colouring.measures(collection, metric)
+    sizes = nodes.widths + np.diff(collection.edge_offsets)
     small, large = np.flatnonzero(sizes <= _UNION_SIZE), np.flatnonzero(sizes > _UNION_SIZE)
     places = np.empty(len(graphs), np.int32)
     if not len(small):
@@ -59,13 +64,13 @@ def pack(graphs: list[Graph], normalize: str | float) -> Packed:
     ends = np.cumsum(sizes[small])
     numbers = (ends - 1) * math.ceil(ends[-1] / _UNION_SIZE) // ends[-1]
     groups = np.split(small, np.flatnonzero(np.diff(numbers)) + 1)
-    unions = [_union([stripped[index] for index in group], normalize) for group in groups]
+    unions = [_weighted(collection, neighbourhoods, nodes.take(group)) for group in groups]
     num_nodes = round_up(max(union.num_nodes for union in unions))
     num_entries = round_up(max(len(union._senders) for union in unions))
     per_union = round_up(max(map(len, groups)))
     owners = np.full((len(groups), num_nodes), per_union, np.int32)
     for number, group in enumerate(groups):
-        counts = [stripped[index].num_nodes for index in group]
+        counts = nodes.widths[group]
         owners[number, : sum(counts)] = np.repeat(np.arange(len(group)), counts)
         places[group] = number * per_union + np.arange(len(group))
     places[large] = len(groups) * per_union + np.arange(len(large))
@@ -81,16 +86,15 @@ def run_packed(model: MPNN, packed: Packed) -> jax.Array:
     return jnp.concatenate(outputs)[packed.places]
 
 
-def _union(graphs: list[Graph], normalize: str | float) -> Graph:
-    starts = np.cumsum([0] + [graph.num_nodes for graph in graphs[:-1]], dtype=np.int32)
-    masses, pooling = zip(*(edge_masses(graph, normalize) for graph in graphs), strict=True)
-    shifts = np.repeat(starts, [len(graph._senders) for graph in graphs])
+def _weighted(collection: Collection, neighbourhoods: Ragged, nodes: Ragged) -> Graph:
+    """The part of the collection on these nodes."""
+    edges = neighbourhoods.take(nodes.points)
     return Graph(
-        _features=np.concatenate([graph.features for graph in graphs]),
-        _node_weights=np.concatenate(pooling),
-        _edge_weights=np.concatenate(masses),
-        _senders=np.concatenate([graph._senders for graph in graphs]) + shifts,
-        _receivers=np.concatenate([graph._receivers for graph in graphs]) + shifts,
+        _features=collection.features[collection.rows[nodes.points]],
+        _node_weights=nodes.masses,
+        _edge_weights=edges.masses,
+        _senders=edges.owners().astype(np.int32),
+        _receivers=np.searchsorted(nodes.points, edges.points).astype(np.int32),
     )
 
 

@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm._arrays import Array, is_traced
-from jaxdidm._distances.metrics.didm import DIDM
+from jaxdidm._colours.colouring import measures, pack
 from jaxdidm._graph.graph import Graph
-from jaxdidm._graph.padding import as_list, bare
-from jaxdidm.nn._measures import GraphMeasures, edge_masses
+from jaxdidm._graph.padding import as_list
+from jaxdidm._metrics.didm import DIDM
+from jaxdidm.nn._measures import GraphMeasures
 
 ROUNDING = 1 + 1e-5  # a float32 unit vector, or a sum of n masses 1/n, may just pass 1
 
@@ -35,13 +36,10 @@ def limits(graphs: Iterable[Graph] | Graph, *, normalize: str | float = "nodes")
         >>> jd.nn.limits([jd.Graph.from_edges([(0, 1)], features=[3.0, -4.0])])
         Limits(radius=4.0, max_mass=0.5)
     """
-    normalize = DIDM(normalize=normalize).normalize
-    radius = max_mass = 0.0
-    for graph in map(bare, concrete_graphs(graphs, "graphs")):
-        masses = np.bincount(graph._senders, edge_masses(graph, normalize)[0], minlength=1)
-        radius = max(radius, float(np.linalg.norm(graph.features, axis=1).max()))
-        max_mass = max(max_mass, float(masses.max()))
-    return Limits(radius=radius, max_mass=max_mass)
+    metric = DIDM(normalize=normalize)
+    packed = pack(concrete_graphs(graphs, "graphs"), metric, "graphs[{}]")
+    radius = np.linalg.norm(packed.used_features(), axis=1).max()
+    return Limits(radius=float(radius), max_mass=float(measures(packed, metric)[0].totals().max()))
 
 
 def concrete_graphs(graphs: Iterable[Graph] | Graph, name: str) -> list[Graph]:

@@ -4,12 +4,11 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxdidm._arrays import Array
-from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph
+from jaxdidm._metrics.didm import DIDM
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,8 +24,9 @@ class GraphMeasures:
     def of(cls, graph: Graph, normalize: str | float) -> "GraphMeasures":
         graph = device.masked(graph)
         degrees = device.neighbour_sum(graph, graph.node_weights[:, None])[:, 0]
-        scale, pooling, _ = DIDM(normalize=normalize)._weigh(graph.node_weights, degrees)
-        return cls(graph, scale, pooling, scale * degrees)
+        size = jnp.broadcast_to(graph.node_weights.sum(), degrees.shape)
+        scale, _ = DIDM(normalize=normalize).neighbourhoods(degrees, size)
+        return cls(graph, scale, graph.node_weights / size, scale * degrees)
 
     def aggregate(self, values: Array) -> Array:
         """Each neighbourhood's integral of `[n, d]` values."""
@@ -44,11 +44,3 @@ class GraphMeasures:
 
     def without_padding(self, values: Array) -> Array:
         return jnp.where(self.graph.node_weights[:, None] != 0, values, 0.0)
-
-
-def edge_masses(graph: Graph, normalize: str | float) -> tuple[np.ndarray, np.ndarray]:
-    """On the host, for a `bare` graph: the mass on each stored edge, and the measure on nodes."""
-    masses = graph._edge_weights * graph.node_weights[graph._receivers]
-    degrees = np.bincount(graph._senders, masses, graph.num_nodes).astype(float)
-    scale, pooling, _ = DIDM(normalize=normalize)._weigh(graph.node_weights, degrees)
-    return scale[graph._senders] * masses, pooling

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array, whole_number, working_dtype
-from jaxdidm._distances.metrics.didm import DIDM
 from jaxdidm._graph import device
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.graph import Graph
+from jaxdidm._metrics.didm import DIDM
 from jaxdidm.nn._measures import GraphMeasures
 from jaxdidm.nn._messages import (
     Function,

@@ -7,8 +7,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from jaxdidm import _memory
 from jaxdidm._arrays import Array, whole_number
-from jaxdidm._distances import memory
 from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._embed import Packed, pack, run_packed
 from jaxdidm.nn._limits import concrete_graphs
@@ -69,7 +69,7 @@ def random_distances(
     if columns:
         outline._checked(columns[0], "others[0]")
     shape = len(rows), len(columns or rows)
-    memory.require_host(32 * shape[0] * shape[1], f"three {shape[0]:,} x {shape[1]:,} matrices")
+    _memory.require_host(32 * shape[0] * shape[1], f"three {shape[0]:,} x {shape[1]:,} matrices")
 
     packed = pack(rows + columns, outline.normalize)
     single, total, largest = None, np.zeros(shape), np.zeros(shape)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array
-from jaxdidm._distances.feature_cost import euclidean
+from jaxdidm._cascade.feature_cost import euclidean
 from jaxdidm.nn._architectures import GINUpdate, GraphConvUpdate
 
 _IDENTITIES = (

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxdidm import _memory
 from jaxdidm._arrays import Array, as_floats, divide_or_zero, is_traced, whole_number
-from jaxdidm._distances import memory
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm._settings import checked_number
@@ -122,7 +122,7 @@ def spectrum(
     shift, tolerance = checked_shift(shift, SPECTRAL_SHIFTS), checked_tolerance(tolerance)
     if num_modes > size:
         raise ValueError(f"{num_modes} modes are more than the rank of a graph of {size} nodes")
-    memory.require_host(48 * size**2, f"diagonalising a graph of {size:,} nodes")
+    _memory.require_host(48 * size**2, f"diagonalising a graph of {size:,} nodes")
     require_undirected(graph)
     return _spectrum(graph, num_modes, shift, tolerance)
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxdidm._distances.solution import Solution
+from jaxdidm._cascade.solution import Solution
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.padding import bare
 from jaxdidm.plot._layout import layout, turned_towards

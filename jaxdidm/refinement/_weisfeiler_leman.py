@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from jaxdidm._arrays import is_traced, whole_number
-from jaxdidm._distances.colours import disjoint_union, feature_colours, prepared
-from jaxdidm._distances.metrics.didm import DIDM
+from jaxdidm._colours.colouring import measures, merged, pack, split
+from jaxdidm._graph.collection import Collection
 from jaxdidm._graph.foreign import as_graph, as_graphs, is_foreign
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import as_list, require_same_columns
-from jaxdidm._transport.problem import Ragged
+from jaxdidm._metrics.didm import DIDM
+from jaxdidm._solvers.problem import Ragged
 
 _COUNTING = DIDM(normalize=1.0)
 
@@ -33,8 +34,7 @@ def distinguishes(g: Graph, h: Graph, *, depth: int | None = None) -> bool:
     """
     g, h = as_graph(g, edge_features=False), as_graph(h, edge_features=False)
     require_same_columns(g, h, "the first graph", "the second")
-    graphs = [_concrete(g, "the first graph"), _concrete(h, "the second graph")]
-    return len(_groups(graphs, depth)) == 2
+    return len(groups([g, h], depth=depth)) == 2
 
 
 def groups(graphs: Iterable[Graph] | Graph, *, depth: int | None = None) -> list[list[int]]:
@@ -54,7 +54,20 @@ def groups(graphs: Iterable[Graph] | Graph, *, depth: int | None = None) -> list
         >>> jd.refinement.groups([hexagon, triangle, two_triangles])
         [[0, 2], [1]]
     """
-    return _groups(_concrete_list(graphs), depth)
+    if depth is not None:
+        depth = whole_number(depth, "depth", 0)
+    packed = _packed(graphs)
+    if packed is None:
+        return []
+    nodes, group = _node_counts(packed), np.zeros(len(packed), np.int64)
+    for rounds, colours in enumerate(_colourings(packed)):
+        group, first_graphs = split(merged(nodes, colours), group)
+        if rounds == depth or len(first_graphs) == len(packed):
+            break
+    members: list[list[int]] = [[] for _ in first_graphs]
+    for index, number in enumerate(group):
+        members[number].append(index)
+    return members
 
 
 def rounds_until_stable(graphs: Iterable[Graph] | Graph) -> int:
@@ -76,57 +89,30 @@ def rounds_until_stable(graphs: Iterable[Graph] | Graph) -> int:
         graphs = as_graphs(graphs, edge_features=False) or [as_graph(graphs, edge_features=False)]
     elif isinstance(graphs, Graph) and graphs.node_weights.ndim == 1:
         graphs = [graphs]
-    graphs = _concrete_list(graphs)
-    return sum(1 for _ in _colourings(graphs)) - 1 if graphs else 0
+    packed = _packed(graphs)
+    return 0 if packed is None else sum(1 for _ in _colourings(packed)) - 1
 
 
-def _concrete(graph: Graph, name: str) -> Graph:
-    if is_traced(graph):
-        raise ValueError(f"{name} is traced; the 1-WL test runs outside jit, vmap and grad")
-    return prepared(graph, _COUNTING, name)
-
-
-def _concrete_list(graphs: Iterable[Graph] | Graph) -> list[Graph]:
+def _packed(graphs: Iterable[Graph] | Graph) -> Collection | None:
     listed = as_list(graphs, edge_features=False)
-    return [_concrete(graph, f"graphs[{index}]") for index, graph in enumerate(listed)]
+    if is_traced(listed):
+        raise ValueError("a graph is traced; the 1-WL test runs outside jit, vmap and grad")
+    return pack(listed, _COUNTING, "graphs[{}]") if listed else None
 
 
-def _colourings(graphs: list[Graph]) -> Iterator[np.ndarray]:
+def _colourings(graphs: Collection) -> Iterator[np.ndarray]:
     """The colours of all nodes at the start, and after each round that splits one."""
-    from jaxdidm._distances.refinement import merge_by_colour, split_colours
-
-    features, neighbourhoods, _ = disjoint_union(graphs, _COUNTING)
-    colours, first_nodes = feature_colours(features)
-    count = 0
-    while len(first_nodes) > count:
+    neighbourhoods, _ = measures(graphs, _COUNTING)
+    (firsts, colours), count = np.unique(graphs.rows, return_inverse=True), 0
+    while len(firsts) > count:
         yield colours
-        count = len(first_nodes)
-        merged = Ragged(*merge_by_colour(neighbourhoods, colours))
-        colours, first_nodes = split_colours(colours, merged)
+        count = len(firsts)
+        colours, firsts = split(merged(neighbourhoods, colours), colours)
 
 
-def _groups(graphs: list[Graph], depth: int | None) -> list[list[int]]:
-    from jaxdidm._distances.refinement import merge_by_colour, split_colours
-
-    if depth is not None:
-        depth = whole_number(depth, "depth", 0)
-    if not graphs:
-        return []
-    nodes, group = _node_counts(graphs), np.zeros(len(graphs), np.int64)
-    for rounds, colours in enumerate(_colourings(graphs)):
-        group, first_graphs = split_colours(group, Ragged(*merge_by_colour(nodes, colours)))
-        if rounds == depth or len(first_graphs) == len(graphs):
-            break
-    members: list[list[int]] = [[] for _ in first_graphs]
-    for index, number in enumerate(group):
-        members[number].append(index)
-    return members
-
-
-def _node_counts(graphs: list[Graph]) -> Ragged:
+def _node_counts(graphs: Collection) -> Ragged:
     """Each graph's node weights as they stand; DIDM's shares would hide the graph's size."""
-    sizes = [graph.num_nodes for graph in graphs]
-    weights = np.concatenate([graph.node_weights for graph in graphs])
+    sizes, weights = np.diff(graphs.offsets), graphs.union.node_weights
     # Summing in order of size makes a colour's total independent of the order of the nodes.
     order = np.lexsort((weights, np.repeat(np.arange(len(graphs)), sizes)))
     return Ragged.from_widths(sizes, order, weights[order])

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from jaxdidm._cascade.solve import chosen_solver
 from jaxdidm._collections.pairwise import pairwise
-from jaxdidm._distances.solve import chosen_solver
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import as_list
 
@@ -58,6 +58,6 @@ class GraphTransformer(TransformerMixin, BaseEstimator):
         return as_list(
             graphs,
             "X",
-            same_columns=self.metric._reads_features,
-            edge_features=self.metric._reads_edges(),
+            same_columns=self.metric.rule().features,
+            edge_features=self.metric.rule().edge_features,
         )

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from jaxdidm._distances.metrics.base import Metric
-from jaxdidm._distances.solve import DEFAULT_METRIC
-from jaxdidm._distances.traced import Solver
+from jaxdidm._cascade.pair import Solver
+from jaxdidm._metrics.base import Metric
+from jaxdidm._metrics.didm import DEFAULT_METRIC
 from jaxdidm.sklearn._base import GraphTransformer
 
 

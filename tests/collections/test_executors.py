@@ -9,7 +9,7 @@ import pytest
 
 import jaxdidm as jd
 from jaxdidm._cli import main
-from jaxdidm._collections.tile_files import TileFiles
+from jaxdidm._collections.checkpoint import TileFiles
 from jaxdidm._collections.tiles import Block
 from tests.collections.helpers import (
     SMALL_EXACT,

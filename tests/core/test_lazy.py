@@ -4,11 +4,11 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import given
-
-import jaxdidm as jd
 from jaxdidm._transport import exact_callback, screening
 from jaxdidm._transport.balanced import Batch
-from jaxdidm._transport.problem import Ground, Measures
+
+import jaxdidm as jd
+from jaxdidm._solvers.problem import Ground, Measures
 from tests.core.helpers import assert_brackets, cosine, generic, quick_jit
 from tests.strategies import graphs
 

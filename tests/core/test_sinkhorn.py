@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import pytest
 from hypothesis import given
+from jaxdidm._transport.kernel_layout import suits_shared_kernel
 
 import jaxdidm as jd
-from jaxdidm._transport.kernel_layout import suits_shared_kernel
 from tests import reference
 from tests.core.helpers import (
     DATASET_CASES,

@@ -45,7 +45,7 @@ def test_the_bound_for_searches_never_exceeds_the_distance(kind, data):
     (g, h), metric = map(dense, draw_graphs(data, kind)), data.draw(metrics(kind, min_depth=1))
     distance = exact(g, h, metric)
     for depth in range(metric.depth):
-        bound = metric._lower_bound(depth)
+        bound = metric.shallower(depth)
         assert bound.depth == depth
         assert exact(g, h, bound) <= distance + 1e-10 * max(distance, 1)
 
@@ -54,7 +54,7 @@ def test_the_tree_movers_bound_takes_the_last_weights():
     edge, node = jd.Graph.from_edges([(0, 1)]), jd.Graph.from_edges([], num_nodes=1)
     metric = jd.TreeMover(2, (3.0, 0.1))
     assert exact(edge, node, metric) == pytest.approx(1 + 2 * 0.1 * (1 + 3))
-    assert exact(edge, node, metric._lower_bound(1)) == pytest.approx(1 + 2 * 0.1)
+    assert exact(edge, node, metric.shallower(1)) == pytest.approx(1 + 2 * 0.1)
     assert exact(edge, node, jd.TreeMover(1, 3.0)) == pytest.approx(1 + 2 * 3)
 
 

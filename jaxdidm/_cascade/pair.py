@@ -1,0 +1,195 @@
+"""Two graphs inside a JAX computation, as measures and costs under a metric."""
+
+import dataclasses
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxdidm._arrays import Array, namespace, working_dtype
+from jaxdidm._cascade import feature_cost
+from jaxdidm._graph import device
+from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.padding import pad_dense
+from jaxdidm._metrics.base import Metric, refuse_stay_with_edges
+from jaxdidm._solvers import batching
+from jaxdidm._solvers.exact.solver import Exact
+from jaxdidm._solvers.problem import Measures
+from jaxdidm._solvers.sinkhorn import tuning
+from jaxdidm._solvers.sinkhorn.solver import Sinkhorn
+
+Solver: TypeAlias = Exact | Sinkhorn
+
+
+class Side(NamedTuple):
+    """One graph. A blank, if the metric has one, is node 0."""
+
+    neighbourhoods: Measures  # one for each node
+    nodes: Measures  # one, over all nodes
+    active: Bool[Array, " n"]  # False on padding, whose problems need no solving
+    valid: Bool[Array, ""]
+    weights: tuple[Array, Array, Array]  # what the masses were made from
+    # If edge features count, the neighbourhoods' points are edges, with these far ends.
+    edge_ends: Int[Array, " edges"] | None = None
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """All that a distance depends on."""
+
+    metric: Metric
+    solver: Any
+    rows: Side
+    columns: Side
+    # Each with a bound on its error.
+    feature_cost: tuple[Array, Array]
+    edge_cost: tuple[Array, Array] | None
+    screen: Array  # whether Sinkhorn may leave rough the node distances that no plan uses; or None
+    usual_width: int = dataclasses.field(metadata={"static": True})  # of a neighbourhood
+    dense: bool = dataclasses.field(
+        metadata={"static": True}
+    )  # Sinkhorn's shared kernel goes first
+
+    @classmethod
+    def of(
+        cls, g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, screen: Array
+    ) -> "Pair":
+        """`cost` is the matrix of feature costs, or None for the Euclidean distances."""
+        metric, solver = jax.tree.map(lambda x: jnp.asarray(x, working_dtype()), (metric, solver))
+        dense, mean_width = _is_dense(g, h, metric, solver), min(map(_mean_width, (g, h)))
+        screen = screen if cls.screens(g, h, metric, solver) else None
+        g, h = (device.masked(graph) for graph in (g, h))
+        if dense:
+            g, h = (pad_dense(graph, graph.num_nodes) for graph in (g, h))
+        costs = _euclidean(features_of(g, metric), features_of(h, metric))
+        if cost is not None:
+            costs = cost, np.finfo(cost.dtype).eps * cost + np.finfo(cost.dtype).tiny
+        edge_costs = None
+        if metric.rule().edge_features:
+            edge_costs = _euclidean(*(device.edge_table(graph)[2] for graph in (g, h)))
+        usual = max(tuning.LEAST_WIDTH, round(tuning.USUAL_OVER_MEAN * mean_width))
+        sides = _side(g, metric), _side(h, metric)
+        return cls(metric, solver, *sides, costs, edge_costs, screen, usual, dense)
+
+    @staticmethod
+    def screens(g: Graph, h: Graph, metric: Metric, solver: Solver) -> bool:
+        """Whether it is a dense pair with many more node pairs than a plan uses."""
+        n, m = g.num_nodes, h.num_nodes
+        exact_or_entropic = isinstance(solver, Exact) or solver.epsilon is not None
+        large = n * m >= tuning.SCREENED_FROM * (n + m)
+        return large and not exact_or_entropic and _is_dense(g, h, metric, solver)
+
+    @property
+    def active(self) -> Bool[Array, "n m"]:
+        return self.rows.active[:, None] & self.columns.active[None, :]
+
+    def is_valid(self) -> Bool[Array, ""]:
+        cost = self.feature_cost[0]
+        valid = jnp.all((cost >= 0) & (cost < jnp.inf)) & self.rows.valid & self.columns.valid
+        valid &= self.metric.is_valid()
+        return valid & self.solver._is_valid() if isinstance(self.solver, Sinkhorn) else valid
+
+    def with_precise_masses(self) -> "Pair":
+        """For `Exact`, which weighs the neighbours again in float64 on the host."""
+        sides = self.rows, self.columns
+        shapes = [
+            [jax.ShapeDtypeStruct((*own.masses.shape, 8), np.uint8) for own in side[:2]]
+            for side in sides
+        ]
+        found = batching.on_host(_precise, shapes, self.metric, [side.weights for side in sides])
+        rows, columns = (
+            side._replace(
+                neighbourhoods=side.neighbourhoods._replace(precise=neighbourhoods),
+                nodes=side.nodes._replace(precise=nodes),
+            )
+            for side, (neighbourhoods, nodes) in zip(sides, found, strict=True)
+        )
+        return dataclasses.replace(self, rows=rows, columns=columns)
+
+
+def features_of(graph: Graph, metric: Metric) -> Array:
+    """A row for each row of the cost matrices, in the graph's own precision."""
+    xp, real = namespace(graph.features, graph.node_weights), graph.node_weights != 0
+    # Padding borrows a real node's features: zeros may lie outside the domain of a user's cost.
+    features = xp.where(real[:, None], graph.features, xp.asarray(graph.features)[real.argmax()])
+    return xp.pad(features, ((int(metric.rule()._blank), 0), (0, 0)))
+
+
+def _mean_width(graph: Graph) -> float:
+    return graph._edge_weights.size / graph.num_nodes
+
+
+def _is_dense(g: Graph, h: Graph, metric: Metric, solver: Solver) -> bool:
+    shares = isinstance(solver, Sinkhorn) and metric.depth > 0 and not metric.rule().edge_features
+    return shares and all(tuning.is_dense(x.num_nodes, _mean_width(x)) for x in (g, h))
+
+
+def _euclidean(rows: Array, columns: Array) -> tuple[Array, Array]:
+    cost = feature_cost.on_device(feature_cost.euclidean, rows, columns)
+    return cost, jax.lax.stop_gradient(feature_cost.doubt(cost, rows, columns))
+
+
+def _side(graph: Graph, metric: Metric) -> Side:
+    rule, size = metric.rule(), graph.num_nodes
+    points, edge_weights, widths = device.neighbour_table(graph)
+    valid, node_weights = device.is_valid(graph), graph.node_weights
+    if rule.undirected and points is None:
+        valid &= jnp.allclose(edge_weights, edge_weights.T, rtol=1e-6, atol=0)
+    weights = edge_weights, None if points is None else node_weights[points], node_weights
+    masses, nodes = _masses(metric, *weights)
+    valid &= ((masses >= 0) & (masses < jnp.inf)).all() & (nodes >= 0).all()
+
+    edge_ends, own = None, jnp.arange(size, dtype=jnp.int32)
+    if masses.shape[1] > edge_weights.shape[1] and points is not None:  # mass that stays
+        points, widths = jnp.column_stack([own, points]), widths + 1
+    if rule.edge_features:
+        points, edge_ends, edge_features = device.edge_table(graph)
+        valid &= jnp.isfinite(edge_features).all()
+    active = node_weights != 0
+    if rule._blank:
+        if edge_ends is not None:
+            edge_ends += 1
+        elif points is not None:
+            points += 1
+        points = None if points is None else jnp.pad(points, ((1, 0), (0, 0)))
+        widths = jnp.pad(widths + (points is None), (1, 0))
+        active = jnp.pad(active, (1, 0), constant_values=True)
+    extent = jnp.where(active, jnp.arange(1, len(active) + 1), 0).max(keepdims=True)
+    measures = Measures(points, masses, widths), Measures(None, nodes, extent)
+    return Side(*measures, active, valid, weights, edge_ends)
+
+
+def _masses(
+    metric: Metric,
+    edge_weights: Float[Array, "*batch n slots"],
+    end_weights: Float[Array, "*batch n slots"] | None,
+    node_weights: Float[Array, "*batch n"],
+) -> tuple[Array, Array]:
+    """The neighbourhoods' masses and the nodes'. Without `end_weights`, slot i is node i."""
+    xp, rule, dense = namespace(node_weights), metric.rule(), end_weights is None
+    masses = edge_weights * (node_weights[..., None, :] if dense else end_weights)
+    degrees, active = masses.sum(axis=-1), node_weights != 0
+    size = xp.broadcast_to(node_weights.sum(axis=-1, keepdims=True), degrees.shape)
+    scale, stay = metric.neighbourhoods(degrees, size)
+    masses = xp.where(active, scale, 0.0)[..., None] * masses
+    if stay is not None:
+        refuse_stay_with_edges(metric)
+        stay = xp.where(active, stay, 0.0)[..., None]
+        own = xp.eye(degrees.shape[-1], dtype=masses.dtype)
+        masses = masses + stay * own if dense else xp.concatenate([stay, masses], axis=-1)
+    nodes = xp.where(active, metric.node_masses(node_weights, degrees), 0.0)
+    nodes = xp.where(nodes.sum(axis=-1, keepdims=True) == 0, node_weights, nodes)[..., None, :]
+    if not rule._blank:
+        return masses, nodes / nodes.sum(axis=-1, keepdims=True)
+    batch, own_slot = [(0, 0)] * (nodes.ndim - 2), int(dense and not rule.edge_features)
+    return xp.pad(masses, [*batch, (1, 0), (own_slot, 0)]), xp.pad(nodes, [*batch, (0, 0), (1, 0)])
+
+
+def _precise(metric: Metric, sides: Any) -> Any:
+    metric = jax.tree.map(lambda number: number[:, None].astype(np.float64), metric)
+    sides = jax.tree.map(lambda weights: weights.astype(np.float64), sides)
+    masses = [_masses(metric, *weights) for weights in sides]
+    return jax.tree.map(lambda own: np.array(own, order="C")[..., None].view(np.uint8), masses)

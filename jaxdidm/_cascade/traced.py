@@ -1,0 +1,211 @@
+"""The cascade of one pair inside a JAX computation, over its nodes.
+
+It is written for one pair. Under vmap the solvers pool the problems of the whole batch.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Bool, Float
+
+from jaxdidm._arrays import Array
+from jaxdidm._cascade.pair import Pair
+from jaxdidm._cascade.recurrence import NextLevel, Transport, cascade, levels
+from jaxdidm._metrics.base import coupling_ground, ground
+from jaxdidm._solvers.exact import callback
+from jaxdidm._solvers.exact.solver import Exact
+from jaxdidm._solvers.problem import LOWER, Ground, Slopes
+from jaxdidm._solvers.sinkhorn import pool, screening, tuning
+from jaxdidm._solvers.sinkhorn.solver import Bracket
+
+
+class Outcome(NamedTuple):
+    bracket: Bracket
+    node_distances: Float[Array, "n m"]
+    coupling: Float[Array, "n m"] | None
+    # What a derivative needs: each level's values, and the last step's slopes.
+    values: Float[Array, "depth n m"] | None
+    slopes: Slopes | None
+
+
+@dataclasses.dataclass
+class OnNodes(Transport):
+    """The levels are a scan, so that a solver is compiled once whatever the depth."""
+
+    pair: Pair
+    edge_cost: Array = None
+    given: Any = None  # for each level; while one is solved, for that one
+    kept: Any = None  # the same, but what each level leaves
+
+    def repeat(self, next_level: NextLevel, cost: Array, weights: list[Array]) -> Array:
+        def one_level(cost: Array, own: tuple[Array, Any]) -> tuple[Array, Any]:
+            weight, self.given = own
+            return next_level(cost, 1, weight), self.kept
+
+        if weights:
+            all_levels = jnp.asarray(weights, cost.dtype), self.given
+            cost, self.kept = jax.lax.scan(one_level, cost, all_levels)
+        return cost
+
+    def along_edges(self, level: int, cost: Array) -> Array:
+        if self.edge_cost is None:
+            return cost
+        rows, columns = self.pair.rows.edge_ends, self.pair.columns.edge_ends
+        return cost[..., rows, :][..., columns] + self.edge_cost
+
+    @classmethod
+    def run(cls, pair: Pair, **fields: Any) -> tuple[Any, Array, Array]:
+        """On the costs as they are, with no bounds."""
+        transport = cls(pair, pair.edge_cost and pair.edge_cost[0], **fields)
+        return transport, *cascade(pair.metric, pair.feature_cost[0], transport)
+
+
+def run(pair: Pair, *, slopes: bool) -> Outcome:
+    """The outcome, with a coupling only if `slopes`. Bad numbers give NaN."""
+    outcome = _run_exact(pair) if isinstance(pair.solver, Exact) else _run_sinkhorn(pair, slopes)
+    value, lower, upper, converged = outcome.bracket
+    valid = pair.is_valid() & jnp.isfinite(value)
+    matrices = jnp.where(pair.active, outcome.node_distances, 0.0), outcome.coupling
+    value, lower, upper, node_distances, coupling = jax.tree.map(
+        lambda array: jnp.where(valid, array, jnp.nan), (value, lower, upper, *matrices)
+    )
+    bracket = Bracket(value, lower, upper, valid & converged)
+    return Outcome(bracket, node_distances, coupling if slopes else None, *outcome[3:])
+
+
+class _ExactNodes(OnNodes):
+    def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
+        self.kept = self._solve(ground, 0)
+        return self.kept
+
+    def graphs(self, ground: Ground) -> Array:
+        return self._solve(ground, 1)
+
+    def _solve(self, ground: Ground, family: int) -> Array:
+        pair, prokhorov = self.pair, self.pair.metric.rule().prokhorov
+        sides = pair.rows[family], pair.columns[family]
+        return callback.solve_all(pair.solver, ground, *sides, prokhorov=prokhorov)
+
+
+def _run_exact(pair: Pair) -> Outcome:
+    transport, values, cost = _ExactNodes.run(pair)
+    value, sides = values[0, 0], (pair.rows.nodes, pair.columns.nodes)
+    # Under jit the slopes are computed only if they are used.
+    moves = coupling_ground(pair.metric, cost, value)
+    slopes = callback.pull_back(pair.solver, moves, *sides, jnp.ones_like(values), False)
+    bracket = Bracket(value, value, value, jnp.isfinite(value))
+    return Outcome(bracket, cost, slopes.ground.cost, transport.kept, slopes)
+
+
+class _Effort(NamedTuple):
+    """What one level of a dense pair is asked for. Blocks alone always meet their target."""
+
+    goal: Float[Array, ""]
+    finish: Bool[Array, "n m"]
+    screen: Bool[Array, ""] | None
+    is_last: Bool[Array, ""]
+
+
+@dataclasses.dataclass
+class _SinkhornNodes(OnNodes):
+    wanted: Array = True
+
+    def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
+        pair, solver, effort = self.pair, self.pair.solver, self.given
+        rows, columns = pair.rows.neighbourhoods, pair.columns.neighbourhoods
+        kept, todo = kept[LOWER] if jnp.ndim(kept) else kept, pair.active & self.wanted
+        target = solver._target(tuning.LEVELS_SHARE / pair.metric.depth, kept, weight)
+        finish, rough = None, 0.0
+        if effort is not None:
+            target, finish = target._replace(average=effort.goal), effort.finish
+        if effort is not None and effort.screen is not None:
+            lower, upper = screening.rough_bounds(ground, rows.masses, columns.masses)
+            estimate, doubt = kept + weight * lower, weight * (upper - lower)
+            masses = pair.rows.nodes.masses[0], pair.columns.nodes.masses[0]
+            likely = screening.worth_solving(estimate, doubt, *masses, effort.is_last)
+            todo, rough = todo & (likely | ~effort.screen), jnp.stack([lower, upper])
+        options = {"max_steps": solver.max_steps, "usual_width": pair.usual_width}
+        solved, _ = pool.solve(ground, rows, columns, todo, target, finish=finish, **options)
+        values = jnp.where(todo, solver._values(solved), rough)
+        self.kept = solver._estimate(values), solved.missed.any()
+        return values
+
+    def outcome(self, cost: Array, values: Array, missed: Array, slopes: bool) -> Outcome:
+        """The last step."""
+        pair, solver, todo = self.pair, self.pair.solver, jnp.full((1, 1), self.wanted)
+        solved, found = pool.solve(
+            *(ground(pair.metric, cost, last=True), pair.rows.nodes, pair.columns.nodes, todo),
+            solver._target(tuning.LAST_SHARE, 0.0, 1.0),
+            todo.astype(cost.dtype) if slopes else None,
+            max_steps=solver.max_steps,
+            usual_width=tuning.LEAST_NODES,
+        )
+        masses = (
+            side.neighbourhoods.masses.sum(axis=1).max() for side in (pair.rows, pair.columns)
+        )
+        bracket = solver._bracket(
+            solver._values(solved)[:, 0, 0],
+            missed | solved.missed[0, 0],
+            solved.extent[0, 0] + pair.metric.depth * jnp.maximum(*masses),
+            *(pair.metric.depth, sum(pair.active.shape), cost.dtype),
+        )
+        return Outcome(bracket, solver._estimate(cost), found and found.ground.cost, values, found)
+
+
+def _run_sinkhorn(pair: Pair, slopes: bool) -> Outcome:
+    def enclosed(cost: Array, doubt: Array) -> Array:
+        return pair.solver._layers(jnp.maximum(cost - doubt, 0.0), cost, cost + doubt)
+
+    # Bad numbers might never converge.
+    edge_cost = pair.edge_cost and enclosed(*pair.edge_cost)
+    transport = _SinkhornNodes(pair, edge_cost, wanted=pair.is_valid())
+    first, next_level, weights = levels(pair.metric, enclosed(*pair.feature_cost), transport)
+    if pair.dense:
+        return _attempts(transport, first, next_level, jnp.asarray(weights, first.dtype))
+    cost = transport.repeat(next_level, first, weights)
+    values, missed = transport.kept or (None, False)
+    return transport.outcome(cost, values, jnp.any(missed), slopes)
+
+
+def _attempts(
+    transport: _SinkhornNodes, first: Array, next_level: NextLevel, weights: Array
+) -> Outcome:
+    """Most problems of a dense pair may miss their share while the last bracket is narrow enough.
+
+    So the shared kernel first meets the shares on average, and only where plans may go. If that is
+    not enough it takes every node pair, and blocks finish those that the coupling used; in a third
+    attempt, all of them. One loop runs through attempts and levels, since GPUs nest loops badly.
+    """
+    pair, valid, depth, (_, n, m) = transport.pair, transport.wanted, len(weights), first.shape
+    entropic = pair.solver.epsilon is not None
+    goals = jnp.asarray(tuning.GOALS[-1:] if entropic else tuning.GOALS, first.dtype)
+
+    def unfinished(state: tuple[Array, Array, Array, Outcome]) -> Array:
+        turn, *_, (bracket, *_) = state
+        going = valid & ~bracket.converged & jnp.isfinite(bracket.value)
+        return going & (turn < depth * len(goals))
+
+    def one_level(state: tuple[Array, Array, Array, Outcome]) -> tuple[Array, ...]:
+        turn, cost, missed, last = state
+        attempt, level = jnp.divmod(turn, depth)
+        finish = (last.coupling > tuning.COUPLED * last.coupling.mean()) | (
+            attempt == len(goals) - 1
+        )
+        screen = None if pair.screen is None else pair.screen & (attempt == 0)
+        is_last = level == depth - 1
+        # Under vmap this runs until every pair has finished, and must cost those that have nothing.
+        transport.wanted = unfinished(state)
+        transport.given = _Effort(goals[attempt], finish, screen, is_last)
+        cost = next_level(jnp.where(level == 0, first, cost), 1, weights[level])
+        values, missed = last.values.at[level].set(transport.kept[0]), missed | transport.kept[1]
+        transport.wanted &= is_last
+        outcome = transport.outcome(cost, values, missed, slopes=True)
+        outcome = jax.tree.map(lambda new, old: jnp.where(is_last, new, old), outcome, last)
+        return turn + 1, cost, missed, outcome._replace(values=values)
+
+    values, no = jnp.zeros((depth, n, m), first.dtype), jnp.asarray(False)
+    shapes = jax.eval_shape(lambda: transport.outcome(first, values, no, slopes=True))
+    blank = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    return jax.lax.while_loop(unfinished, one_level, (jnp.int32(0), first, no, blank))[3]

@@ -1,0 +1,1 @@
+"""Colour refinement, which lets equivalent nodes share their problems."""

@@ -1,0 +1,1 @@
+"""Sinkhorn with bounds, on JAX's device."""

@@ -1,1 +1,0 @@
-"""Batches of small transport problems. Nothing here knows of graphs."""
