@@ -80,13 +80,14 @@ class _Replay(traced.OnNodes):
     last: Slopes
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
-        return _recorded(self._inputs(ground, 0), self.given, (self.fixed, kept, weight))
+        solver = self.fixed.solver
+        values = self.given if isinstance(solver, Exact) else solver._estimate(self.given)
+        return _recorded(self._inputs(ground, 0), values, (self.fixed, kept, weight))
 
     def graphs(self, ground: Ground) -> Array:
         """A linear function with the last step's slopes."""
         inputs = self._inputs(ground, 1)
-        slopes = self.last._replace(epsilon=None if inputs.epsilon is None else self.last.epsilon)
-        terms = jax.tree.map(lambda slope, own: jnp.sum(slope * own), slopes, inputs)
+        terms = jax.tree.map(lambda slope, own: jnp.sum(slope * own), self.last, inputs)
         return sum(jax.tree.leaves(terms))
 
     def _inputs(self, ground: Ground, family: int) -> Slopes:
@@ -112,11 +113,9 @@ def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
     target = solver._target(tuning.GRADIENT_SHARE, kept, weight)
     finish = None
     if pair.dense:
-        target = target._replace(average=tuning.GRADIENT_GOAL)
-        finish = (
-            todo & (abs(weights) > tuning.GRADIENT_FINISH * abs(weights).mean())
-            if solver.epsilon is None
-            else todo
+        target = target._replace(average=1.0)
+        finish = jnp.full_like(
+            weights, tuning.GRADIENT_SHORTFALL if solver.epsilon is None else 1.0
         )
     _, slopes = pool.solve(
         jax.tree.map(lambda part: jnp.stack([part, part]), inputs.ground),
@@ -126,7 +125,7 @@ def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
         unit_masses=unit_masses,
     )
     assert slopes is not None
-    return slopes._replace(epsilon=None if solver.epsilon is None else slopes.epsilon), None, None
+    return slopes, None, None
 
 
 _recorded.defvjp(lambda inputs, values, context: (values, (inputs, context)), _pull_back)

@@ -152,16 +152,16 @@ class SinkhornColours(_OnColours):
             plans=plans,
         )
         if self.symmetric:
-            solved = Solved(*(np.maximum(matrix, matrix.T) for matrix in solved))
-        self.steps.append(solved._replace(lower=None, value=None, upper=None))
+            solved = jax.tree.map(lambda matrix: np.maximum(matrix, matrix.T), solved)
+        self.steps.append(Solved(shortfall=solved.shortfall > 1, extent=solved.extent.copy()))
         return np.where(todo, self.solver._values(solved), np.float64(0))
 
     def _missed(self) -> np.ndarray:
         """For each pair of graphs, whether a problem between their colours missed its epsilon."""
-        missed, depth = self.steps[-1].missed, self.metric.depth
+        missed, depth = self.steps[-1].shortfall, self.metric.depth
         for level, step in enumerate(self.steps[:-1], start=1):
-            if self.solver.epsilon is not None and step.missed.any():
-                own = step.missed if level == depth else self.lift(step.missed, level, depth)
+            if self.solver.epsilon is not None and step.shortfall.any():
+                own = step.shortfall if level == depth else self.lift(step.shortfall, level, depth)
                 for axis, nodes in enumerate((self.rows.nodes, self.columns.nodes)):
                     own = np.logical_or.reduceat(
                         own.take(nodes.points, axis), nodes.offsets[:-1], axis

@@ -18,6 +18,7 @@ from jaxdidm._solvers import batching
 from jaxdidm._solvers.exact.solver import Exact
 from jaxdidm._solvers.problem import Measures
 from jaxdidm._solvers.sinkhorn import tuning
+from jaxdidm._solvers.sinkhorn.layouts import least
 from jaxdidm._solvers.sinkhorn.solver import Sinkhorn
 
 Solver: TypeAlias = Exact | Sinkhorn
@@ -29,7 +30,7 @@ class Side(NamedTuple):
     neighbourhoods: Measures  # one for each node
     nodes: Measures  # one, over all nodes
     active: Bool[Array, " n"]  # False on padding, whose problems need no solving
-    valid: Bool[Array, ""]
+    checked: list[Array]  # all finite and not negative, unless the graph holds bad numbers
     weights: tuple[Array, Array, Array]  # what the masses were made from
     # If edge features count, the neighbourhoods' points are edges, with these far ends.
     edge_ends: Int[Array, " edges"] | None = None
@@ -47,7 +48,7 @@ class Pair:
     # Each with a bound on its error.
     feature_cost: tuple[Array, Array]
     edge_cost: tuple[Array, Array] | None
-    screen: Array  # whether Sinkhorn may leave rough the node distances that no plan uses; or None
+    screen: Array  # whether Sinkhorn may leave rough the node distances that no plan uses
     usual_width: int = dataclasses.field(metadata={"static": True})  # of a neighbourhood
     dense: bool = dataclasses.field(
         metadata={"static": True}
@@ -60,7 +61,7 @@ class Pair:
         """`cost` is the matrix of feature costs, or None for the Euclidean distances."""
         metric, solver = jax.tree.map(lambda x: jnp.asarray(x, working_dtype()), (metric, solver))
         dense, mean_width = _is_dense(g, h, metric, solver), min(map(_mean_width, (g, h)))
-        screen = screen if cls.screens(g, h, metric, solver) else None
+        screen &= cls.screens(g, h, metric, solver)
         g, h = (device.masked(graph) for graph in (g, h))
         if dense:
             g, h = (pad_dense(graph, graph.num_nodes) for graph in (g, h))
@@ -87,8 +88,10 @@ class Pair:
         return self.rows.active[:, None] & self.columns.active[None, :]
 
     def is_valid(self) -> Bool[Array, ""]:
-        cost = self.feature_cost[0]
-        valid = jnp.all((cost >= 0) & (cost < jnp.inf)) & self.rows.valid & self.columns.valid
+        # As one array, since each reduction costs several kernels.
+        checked = jax.tree.leaves((self.feature_cost[0], self.rows.checked, self.columns.checked))
+        numbers = jnp.concatenate([part.ravel() for part in checked])
+        valid = least(jnp.where((numbers >= 0) & (numbers < jnp.inf), numbers, -1.0)) >= 0
         valid &= self.metric.is_valid()
         return valid & self.solver._is_valid() if isinstance(self.solver, Sinkhorn) else valid
 
@@ -135,19 +138,20 @@ def _euclidean(rows: Array, columns: Array) -> tuple[Array, Array]:
 def _side(graph: Graph, metric: Metric) -> Side:
     rule, size = metric.rule(), graph.num_nodes
     points, edge_weights, widths = device.neighbour_table(graph)
-    valid, node_weights = device.is_valid(graph), graph.node_weights
+    node_weights = graph.node_weights
+    checked = [abs(graph.features), edge_weights, node_weights]
     if rule.undirected and points is None:
-        valid &= jnp.allclose(edge_weights, edge_weights.T, rtol=1e-6, atol=0)
+        checked.append(1e-6 * edge_weights - abs(edge_weights - edge_weights.T))
     weights = edge_weights, None if points is None else node_weights[points], node_weights
     masses, nodes = _masses(metric, *weights)
-    valid &= ((masses >= 0) & (masses < jnp.inf)).all() & (nodes >= 0).all()
+    checked += [masses, nodes, node_weights.sum() - jnp.finfo(nodes.dtype).tiny]
 
     edge_ends, own = None, jnp.arange(size, dtype=jnp.int32)
     if masses.shape[1] > edge_weights.shape[1] and points is not None:  # mass that stays
         points, widths = jnp.column_stack([own, points]), widths + 1
     if rule.edge_features:
         points, edge_ends, edge_features = device.edge_table(graph)
-        valid &= jnp.isfinite(edge_features).all()
+        checked.append(abs(edge_features))
     active = node_weights != 0
     if rule._blank:
         if edge_ends is not None:
@@ -159,7 +163,7 @@ def _side(graph: Graph, metric: Metric) -> Side:
         active = jnp.pad(active, (1, 0), constant_values=True)
     extent = jnp.where(active, jnp.arange(1, len(active) + 1), 0).max(keepdims=True)
     measures = Measures(points, masses, widths), Measures(None, nodes, extent)
-    return Side(*measures, active, valid, weights, edge_ends)
+    return Side(*measures, active, checked, weights, edge_ends)
 
 
 def _masses(

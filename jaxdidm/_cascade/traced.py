@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jaxdidm._arrays import Array
 from jaxdidm._cascade.pair import Pair
@@ -16,7 +16,7 @@ from jaxdidm._cascade.recurrence import NextLevel, Transport, cascade, levels
 from jaxdidm._metrics.base import coupling_ground, ground
 from jaxdidm._solvers.exact import callback
 from jaxdidm._solvers.exact.solver import Exact
-from jaxdidm._solvers.problem import LOWER, Ground, Slopes
+from jaxdidm._solvers.problem import LOWER, UPPER, Ground, Slopes
 from jaxdidm._solvers.sinkhorn import pool, screening, tuning
 from jaxdidm._solvers.sinkhorn.solver import Bracket
 
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     node_distances: Float[Array, "n m"]
     coupling: Float[Array, "n m"] | None
     # What a derivative needs: each level's values, and the last step's slopes.
-    values: Float[Array, "depth n m"] | None
+    values: Float[Array, "depth *layers n m"] | None
     slopes: Slopes | None
 
 
@@ -99,15 +99,6 @@ def _run_exact(pair: Pair) -> Outcome:
     return Outcome(bracket, cost, slopes.ground.cost, transport.kept, slopes)
 
 
-class _Effort(NamedTuple):
-    """What one level of a dense pair is asked for. Blocks alone always meet their target."""
-
-    goal: Float[Array, ""]
-    finish: Bool[Array, "n m"]
-    screen: Bool[Array, ""] | None
-    is_last: Bool[Array, ""]
-
-
 @dataclasses.dataclass
 class _SinkhornNodes(OnNodes):
     wanted: Array = True
@@ -117,19 +108,20 @@ class _SinkhornNodes(OnNodes):
         rows, columns = pair.rows.neighbourhoods, pair.columns.neighbourhoods
         kept, todo = kept[LOWER] if jnp.ndim(kept) else kept, pair.active & self.wanted
         target = solver._target(tuning.LEVELS_SHARE / pair.metric.depth, kept, weight)
-        finish, rough = None, 0.0
+        finish, bounds = jnp.ones_like(pair.feature_cost[0]) if pair.dense else None, None
         if effort is not None:
-            target, finish = target._replace(average=effort.goal), effort.finish
-        if effort is not None and effort.screen is not None:
-            lower, upper = screening.rough_bounds(ground, rows.masses, columns.masses)
-            estimate, doubt = kept + weight * lower, weight * (upper - lower)
+            rough = jnp.stack(screening.rough_bounds(ground, rows.masses, columns.masses))
             masses = pair.rows.nodes.masses[0], pair.columns.nodes.masses[0]
-            likely = screening.worth_solving(estimate, doubt, *masses, effort.is_last)
-            todo, rough = todo & (likely | ~effort.screen), jnp.stack([lower, upper])
+            chosen, target, finish, bounds = screening.screened(
+                target, effort, rough, kept, weight, masses
+            )
+            todo &= chosen
         options = {"max_steps": solver.max_steps, "usual_width": pair.usual_width}
         solved, _ = pool.solve(ground, rows, columns, todo, target, finish=finish, **options)
-        values = jnp.where(todo, solver._values(solved), rough)
-        self.kept = solver._estimate(values), solved.missed.any()
+        values = solver._values(solved)
+        if bounds is not None:
+            values = jnp.where(todo, screening.closest(values, bounds), bounds) * pair.active
+        self.kept = values, solver.epsilon is not None and solved.shortfall.max() > 1
         return values
 
     def outcome(self, cost: Array, values: Array, missed: Array, slopes: bool) -> Outcome:
@@ -139,6 +131,7 @@ class _SinkhornNodes(OnNodes):
             *(ground(pair.metric, cost, last=True), pair.rows.nodes, pair.columns.nodes, todo),
             solver._target(tuning.LAST_SHARE, 0.0, 1.0),
             todo.astype(cost.dtype) if slopes else None,
+            extent=True,
             max_steps=solver.max_steps,
             usual_width=tuning.LEAST_NODES,
         )
@@ -147,7 +140,7 @@ class _SinkhornNodes(OnNodes):
         )
         bracket = solver._bracket(
             solver._values(solved)[:, 0, 0],
-            missed | solved.missed[0, 0],
+            missed | (solver.epsilon is not None and solved.shortfall.max() > 1),
             solved.extent[0, 0] + pair.metric.depth * jnp.maximum(*masses),
             *(pair.metric.depth, sum(pair.active.shape), cost.dtype),
         )
@@ -162,50 +155,45 @@ def _run_sinkhorn(pair: Pair, slopes: bool) -> Outcome:
     edge_cost = pair.edge_cost and enclosed(*pair.edge_cost)
     transport = _SinkhornNodes(pair, edge_cost, wanted=pair.is_valid())
     first, next_level, weights = levels(pair.metric, enclosed(*pair.feature_cost), transport)
-    if pair.dense:
-        return _attempts(transport, first, next_level, jnp.asarray(weights, first.dtype))
+    if pair.dense and pair.solver.epsilon is None:
+        return _attempts(transport, first, next_level, jnp.asarray(weights, first.dtype), slopes)
     cost = transport.repeat(next_level, first, weights)
     values, missed = transport.kept or (None, False)
     return transport.outcome(cost, values, jnp.any(missed), slopes)
 
 
 def _attempts(
-    transport: _SinkhornNodes, first: Array, next_level: NextLevel, weights: Array
+    transport: _SinkhornNodes, first: Array, next_level: NextLevel, weights: Array, slopes: bool
 ) -> Outcome:
     """Most problems of a dense pair may miss their share while the last bracket is narrow enough.
 
-    So the shared kernel first meets the shares on average, and only where plans may go. If that is
-    not enough it takes every node pair, and blocks finish those that the coupling used; in a third
-    attempt, all of them. One loop runs through attempts and levels, since GPUs nest loops badly.
+    So it goes through the levels with growing effort, and keeps the bounds that it has, until the
+    bracket is. One loop runs through both attempts and levels, since GPUs nest loops badly.
     """
-    pair, valid, depth, (_, n, m) = transport.pair, transport.wanted, len(weights), first.shape
-    entropic = pair.solver.epsilon is not None
-    goals = jnp.asarray(tuning.GOALS[-1:] if entropic else tuning.GOALS, first.dtype)
+    pair, valid, depth = transport.pair, transport.wanted, len(weights)
+    attempts, no = jnp.asarray(tuning.ATTEMPTS, first.dtype), jnp.asarray(False)
 
-    def unfinished(state: tuple[Array, Array, Array, Outcome]) -> Array:
-        turn, *_, (bracket, *_) = state
+    def unfinished(state: tuple[Array, Array, Outcome]) -> Array:
+        turn, _, (bracket, *_) = state
         going = valid & ~bracket.converged & jnp.isfinite(bracket.value)
-        return going & (turn < depth * len(goals))
+        return going & (turn < depth * len(attempts))
 
-    def one_level(state: tuple[Array, Array, Array, Outcome]) -> tuple[Array, ...]:
-        turn, cost, missed, last = state
+    def one_level(state: tuple[Array, Array, Outcome]) -> tuple[Array, Array, Outcome]:
+        turn, cost, last = state
         attempt, level = jnp.divmod(turn, depth)
-        finish = (last.coupling > tuning.COUPLED * last.coupling.mean()) | (
-            attempt == len(goals) - 1
-        )
-        screen = None if pair.screen is None else pair.screen & (attempt == 0)
-        is_last = level == depth - 1
+        screen, is_last = pair.screen & (attempt < len(attempts) - 1), level == depth - 1
         # Under vmap this runs until every pair has finished, and must cost those that have nothing.
         transport.wanted = unfinished(state)
-        transport.given = _Effort(goals[attempt], finish, screen, is_last)
+        transport.given = screening.Effort(*attempts[attempt], screen, is_last, last.values[level])
         cost = next_level(jnp.where(level == 0, first, cost), 1, weights[level])
-        values, missed = last.values.at[level].set(transport.kept[0]), missed | transport.kept[1]
+        values = last.values.at[level].set(transport.kept[0])
         transport.wanted &= is_last
-        outcome = transport.outcome(cost, values, missed, slopes=True)
+        outcome = transport.outcome(cost, values, no, slopes)
         outcome = jax.tree.map(lambda new, old: jnp.where(is_last, new, old), outcome, last)
-        return turn + 1, cost, missed, outcome._replace(values=values)
+        return turn + 1, cost, outcome._replace(values=values)
 
-    values, no = jnp.zeros((depth, n, m), first.dtype), jnp.asarray(False)
-    shapes = jax.eval_shape(lambda: transport.outcome(first, values, no, slopes=True))
-    blank = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
-    return jax.lax.while_loop(unfinished, one_level, (jnp.int32(0), first, no, blank))[3]
+    unknown = jnp.zeros((depth, *first.shape), first.dtype).at[:, UPPER].set(jnp.inf)
+    shapes = jax.eval_shape(lambda: transport.outcome(first, unknown, no, slopes))
+    start = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
+    state = jnp.int32(0), first, start._replace(values=unknown)
+    return jax.lax.while_loop(unfinished, one_level, state)[2]

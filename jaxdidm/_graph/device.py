@@ -9,6 +9,9 @@ from jaxdidm._arrays import Array, working_dtype
 from jaxdidm._graph.checks import usable_weight
 from jaxdidm._graph.graph import Graph
 
+# Up to here, comparing every edge with every node compiles to less than a bisection.
+_MOST_COMPARISONS = 2**16
+
 
 def masked(graph: Graph) -> Graph:
     """The graph in JAX's precision, with zeros for whatever its padding held.
@@ -60,7 +63,7 @@ def neighbour_table(graph: Graph) -> tuple[Array, Array, Array]:
     if graph._senders is None:
         return None, graph._edge_weights, jnp.full(graph.num_nodes, graph.num_nodes, jnp.int32)
     tables = (_by_sender(graph, entries) for entries in (graph._receivers, graph._edge_weights))
-    return *tables, _degrees(graph)  # type: ignore[return-value]
+    return *tables, jnp.diff(_starts(graph))  # type: ignore[return-value]
 
 
 def edge_table(graph: Graph) -> tuple[Array, Array, Array]:
@@ -74,11 +77,14 @@ def edge_table(graph: Graph) -> tuple[Array, Array, Array]:
     return numbers, jnp.pad(graph._receivers, (0, 1)), jnp.pad(features, ((0, 1), (0, 0)))
 
 
-def _degrees(graph: Graph) -> Array:
-    return jnp.zeros(graph.num_nodes, jnp.int32).at[graph._senders].add(1, mode="drop")
+def _starts(graph: Graph) -> Array:
+    """Each node's first stored edge, then their number."""
+    nodes = jnp.arange(graph.num_nodes + 1, dtype=jnp.int32)
+    few = len(nodes) * len(graph._senders) <= _MOST_COMPARISONS
+    return jnp.searchsorted(graph._senders, nodes, method="compare_all" if few else "scan")
 
 
 def _by_sender(graph: Graph, entries: Array) -> Array:
-    degrees, slots = _degrees(graph)[:, None], jnp.arange(max(1, graph._max_degree or 0))
-    places = jnp.where(slots < degrees, jnp.cumsum(degrees, axis=0) - degrees + slots, len(entries))
-    return jnp.pad(entries, (0, 1))[places]
+    starts = _starts(graph)[:, None]
+    places = starts[:-1] + jnp.arange(max(1, graph._max_degree or 0), dtype=jnp.int32)
+    return jnp.pad(entries, (0, 1))[jnp.where(places < starts[1:], places, len(entries))]

@@ -1,7 +1,7 @@
-"""The driver: it works through a queue of problems of one shape, a fixed number at a time.
+"""The driver: it works through a queue of problems of one shape, on a fixed number of lanes.
 
-After each round, a group that is solved gives its place to the next in the queue. So a hard problem
-holds up no other.
+After each round, a lane whose group is solved takes its next from the queue. So a hard problem
+holds up no other lane.
 """
 
 from collections.abc import Callable
@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxdidm._arrays import Array, divide_or_zero
 from jaxdidm._solvers.problem import SOLVED, UPPER, tie_tolerance
 from jaxdidm._solvers.sinkhorn import tuning
-from jaxdidm._solvers.sinkhorn.layouts import least, total
+from jaxdidm._solvers.sinkhorn.layouts import convenient, least, stored, total
 from jaxdidm._solvers.sinkhorn.rounds import Balanced, Goal, Progress, Round, advance
 
 
@@ -22,14 +22,12 @@ class Pool(NamedTuple):
     """Any number of cost tables and measures, laid end to end.
 
     The cost between two slots is at the sum of their places, so either measure can be the rows.
+    A measure's first slot is its reservoir, of mass 0.
     """
 
-    costs: Float[Array, "layers cells"]
+    costs: list[Float[Array, " cells"]]  # for each layer
     masses: Float[Array, " slots"]
     places: Int[Array, " slots"]
-    starts: Int[Array, " measures"]  # each one's first slot
-    widths: Int[Array, " measures"]
-    reservoirs: Int[Array, " measures"]  # the place of the reservoir on each one's side
 
 
 class Target(NamedTuple):
@@ -43,84 +41,72 @@ class Target(NamedTuple):
 
 
 class Problems(NamedTuple):
-    rows: Int[Array, "members groups"]  # measures of the pool
-    columns: Int[Array, "members groups"]
-    table: Int[Array, "members groups"]
+    starts: Int[Array, "2 members groups"]  # the first slots of the rows' measure and the columns'
+    widths: Int[Array, "2 members groups"]
     price: Float[Array, "members groups"]  # taken off its table's surplus prices
     target: Target
-    weight: Float[Array, "members groups"] | None = None  # in the sum whose slopes are wanted
+    weight: Float[Array, "members groups"] | None  # in the sum whose slopes are wanted
 
 
 class Solved(NamedTuple):
-    """An entry for each problem."""
+    """An entry for each problem. The driver holds some of these as the columns of one array."""
 
-    lower: Float[Array, "*problems"]
-    value: Float[Array, "*problems"]
-    upper: Float[Array, "*problems"]
-    extent: Float[Array, "*problems"]  # its mass times its largest cost
-    missed: Bool[Array, "*problems"]  # its target
-
-    @classmethod
-    def zeros(cls, size: int, dtype: Array) -> "Solved":
-        return cls(*[jnp.zeros(size, dtype)] * 4, jnp.zeros(size, bool))
+    lower: Float[Array, "*problems"] | None = None
+    upper: Float[Array, "*problems"] | None = None
+    value: Float[Array, "*problems"] | None = None
+    shortfall: Float[Array, "*problems"] | None = None  # 1 or less meets the target
+    extent: Float[Array, "*problems"] | None = None  # its mass times its largest cost
+    entropy: Float[Array, "*problems"] | None = None  # the value's slope in epsilon
 
 
 class PoolSlopes(NamedTuple):
     costs: Float[Array, " cells"]
     masses: Float[Array, " slots"]
-    epsilon: Float[Array, " tables"]
-
-
-class _Side(NamedTuple):
-    slots: Int[Array, "width members groups"]  # past the pool's end where there is none
-    places: Int[Array, "points groups"]
-    masses: Float[Array, "points members groups"]
 
 
 class _Loaded(NamedTuple):
-    rows: _Side
-    columns: _Side
+    slots: Int[Array, "points members groups"]  # the rows', then the columns'
+    cells: Int[Array, "p q groups"]
     mass: Float[Array, "members groups"]  # of the heavier measure
     excess: Float[Array, "members groups"]  # the rows' less the columns'; 0 where they tie
-    unit: Float[Array, " groups"]  # of the costs
-    largest: Float[Array, " groups"]
+    largest: Float[Array, " groups"]  # cost
+    unit: Float[Array, " groups"]  # the same, or 1 for 0
 
 
 def drive(
     pool: Pool,
     queue: Int[Array, "members length"],
-    count: Int[Array, ""],
     describe: Callable[[Array], Problems],
-    solved: Solved,
+    solved: Float[Array, "problems fields"],
     slopes: PoolSlopes | None,
     *,
+    fields: tuple[str, ...],
     shape: tuple[int, int],
-    groups: int,
+    lanes: int,
     max_steps: int,
     unit_masses: bool = False,
     is_final: Callable[[Array, Array], Array] | None = None,
-) -> tuple[Solved, PoolSlopes | None]:
-    """Solve the first `count` groups of the queue into `solved`, and add to `slopes` if given.
+) -> tuple[Array, PoolSlopes | None]:
+    """Write the queued problems' `fields` into `solved`, and add to `slopes` if given.
 
-    The queue holds problems' numbers, for `describe`; one past the end of `solved` stands for none.
-    A problem's slopes are left to a later solver unless `is_final(number, met)`.
+    The queue holds problems' numbers, for `describe`. One past the end of `solved` stands for none,
+    and ends its lane. Slopes are left to a later solver unless `is_final(number, shortfall)`.
     """
-    (members, length), none = queue.shape, len(solved.lower)
-    groups = min(groups, length)
-    start = Progress.start(shape[1] + 1, members, groups, pool.costs.dtype)
+    (members, length), none = queue.shape, len(solved)
+    lanes, (p, q) = min(lanes, length), (convenient(width) + 1 for width in shape)
+
+    def queued(positions: Array) -> Array:
+        return jnp.where(positions < length, take(queue, jnp.minimum(positions, length - 1)), none)
 
     def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        positions, progress, solved, slopes = state
-        numbers = take(queue, jnp.minimum(positions, length - 1))
-        real = (numbers < none) & (positions < count)
+        positions, numbers, progress, solved, slopes = state
+        real = numbers < none
         problems = describe(jnp.minimum(jnp.where(real, numbers, numbers[0]), none - 1))
-        loaded, balanced = _load(pool, problems, real, shape)
+        loaded, balanced = _load(pool, problems, real, p, q)
         offset, scale = problems.price * abs(loaded.excess), loaded.mass * loaded.unit
         extent, target = loaded.mass * loaded.largest, problems.target
         # The masses were rounded, and so is each sum. Either moves the value by a share of this.
-        rounding = tuning.rounding(scale.dtype, sum(shape)) * (
-            extent + loaded.mass * problems.price
-        )
+        rounding = tuning.rounding(scale.dtype, p + q) * (extent + loaded.mass * problems.price)
         rounding += jnp.finfo(scale.dtype).tiny
         absolute = target.relative * offset + target.slack
         absolute += jnp.maximum(target.scaled * extent, rounding)
@@ -130,28 +116,34 @@ def drive(
             None if target.epsilon is None else target.epsilon[0] / loaded.unit,
             None if target.average is None else target.average[0],
         )
-        result = advance(balanced, goal, progress, max_steps)
+        result = advance(balanced, goal, Progress.unpacked(progress), max_steps)
         progress, finished = result.progress, real & result.done
         found = Solved(
             lower=jnp.maximum(scale * progress.lower + offset - rounding, 0.0),
-            value=scale * result.value + offset,
             upper=scale * jnp.maximum(progress.lower, progress.upper) + offset + rounding,
+            value=scale * result.value + offset,
+            shortfall=result.shortfall,
             extent=extent,
-            missed=~result.met,
+            entropy=loaded.mass * result.entropy,
         )
-        places = jnp.where(finished, numbers, none)
-        solved = jax.tree.map(lambda old, new: old.at[places].set(new, mode="drop"), solved, found)
+        columns = jnp.stack([getattr(found, name) for name in fields], axis=-1)
+        solved = solved.at[jnp.where(finished, numbers, none)].set(
+            columns, mode="drop", wrap_negative_indices=False
+        )
         if slopes is not None:
             if is_final is not None:
-                finished &= is_final(numbers, result.met)
+                finished &= is_final(numbers, result.shortfall)
             slopes = _add_slopes(slopes, problems, finished, loaded, balanced, result, unit_masses)
-        done = result.done | (positions >= count)
-        following = length if groups == length else positions.max() + jnp.cumsum(done)
-        progress = jax.tree.map(lambda new, old: jnp.where(done, new, old), start, progress)
-        return jnp.where(done, following, positions).astype(jnp.int32), progress, solved, slopes
+        positions = jnp.where(result.done & real[0], positions + lanes, positions)
+        progress = jnp.where(result.done, 0.0, progress.packed())
+        return positions, queued(positions), progress, solved, slopes
 
-    state = jnp.arange(groups, dtype=jnp.int32), start, solved, slopes
-    return jax.lax.while_loop(lambda state: state[0].min() < count, one_round, state)[2:]
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        return least(jnp.where(state[1][0] < none, jnp.float32(0), jnp.float32(1))) == 0
+
+    progress = jnp.zeros((2 * q + 7, members, lanes), pool.masses.dtype)
+    state = jnp.arange(lanes, dtype=jnp.int32), queue[:, :lanes], progress, solved, slopes
+    return jax.lax.while_loop(unfinished, one_round, state)[3:]
 
 
 def take(array: Array, indices: Array) -> Array:
@@ -159,38 +151,30 @@ def take(array: Array, indices: Array) -> Array:
     return array.at[..., indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def _load(
-    pool: Pool, problems: Problems, real: Array, shape: tuple[int, int]
-) -> tuple[_Loaded, Balanced]:
-    def gathered(measures: Array, width: int) -> _Side:
-        position = jnp.arange(width, dtype=jnp.int32)[:, None, None]
-        used, slots = position < take(pool.widths, measures), take(pool.starts, measures) + position
-        safe, reservoir = jnp.where(used, slots, 0), take(pool.reservoirs, measures[0])
-        places = jnp.where(used[:, 0], take(pool.places, safe[:, 0]), reservoir)
-        return _Side(
-            jnp.where(used, slots, len(pool.masses)),
-            jnp.concatenate([places, reservoir[None]]),
-            jnp.where(used, take(pool.masses, safe), 0.0),
-        )
-
-    rows, columns = gathered(problems.rows, shape[0]), gathered(problems.columns, shape[1])
-    row_total, column_total = total(rows.masses), total(columns.masses)
+def _load(pool: Pool, problems: Problems, real: Array, p: int, q: int) -> tuple[_Loaded, Balanced]:
+    """Both sides at once. A point past a measure's width stands for its reservoir."""
+    point = jnp.arange(p + q, dtype=jnp.int32)[:, None, None]
+    position, is_row = jnp.where(point < p, point, point - p) + 1, point < p
+    starts, widths = (jnp.where(is_row, *both) for both in (problems.starts, problems.widths))
+    slots = starts + jnp.where(position <= widths, position, 0)
+    masses, places = take(pool.masses, slots), take(pool.places, slots[:, 0])
+    row_total, column_total = total(masses[:p]), total(masses[p:])
     mass, excess = jnp.maximum(row_total, column_total), row_total - column_total
     excess = jnp.where(abs(excess) <= tie_tolerance(mass.dtype) * mass, 0.0, excess)
+    # Two empty measures become reservoir against reservoir, which costs nothing.
+    missing = jnp.where(mass == 0, 1.0, jnp.maximum(jnp.where(is_row, -excess, excess), 0.0))
+    is_reservoir = (point == p - 1) | (point == p + q - 1)
+    masses = jnp.where(is_reservoir, missing, masses) / jnp.where(mass == 0, 1.0, mass)
 
-    def filled(side: _Side, own_total: Array, missing: Array) -> Array:
-        # Two empty measures become reservoir against reservoir, which costs nothing.
-        missing = jnp.where(mass == 0, 1.0, jnp.maximum(missing, 0.0))
-        return jnp.concatenate([side.masses, missing[None]]) / (own_total + missing)
-
-    a, b = filled(rows, row_total, -excess), filled(columns, column_total, excess)
-    rows, columns = rows._replace(masses=a), columns._replace(masses=b)
-    costs = jnp.stack([take(layer, rows.places[:, None] + columns.places) for layer in pool.costs])
+    cells = places[:p, None] + places[p:]
+    costs = [take(layer, cells) for layer in pool.costs]
     # A reservoir counts even when empty, since rounding may have hidden a difference of mass.
-    used_rows, used_columns = ((x > 0).any(axis=1).at[-1].set(True) for x in (a, b))
-    largest = -least(least(jnp.where(used_rows[:, None] & used_columns, -costs[UPPER], 0.0)))
+    used = (total(masses, 1) > 0 if len(real) > 1 else masses[:, 0] > 0) | is_reservoir[:, 0]
+    unused = stored(jnp.where(used, 0.0, -jnp.inf).astype(mass.dtype))
+    largest = -least(least(-costs[UPPER], 0, unused[:p, None]), 0, unused[p:])
     unit = jnp.where(largest > 0, largest, 1.0)
-    return _Loaded(rows, columns, mass, excess, unit, largest), Balanced(costs / unit, a, b, real)
+    balanced = Balanced([cost / unit for cost in costs], masses[:p], masses[p:], real)
+    return _Loaded(slots, cells, mass, excess, largest, unit), balanced
 
 
 def _add_slopes(
@@ -206,7 +190,7 @@ def _add_slopes(
 
     `unit_masses` says that mass put in an empty slot is taken from the others, so ties stay ties.
     """
-    (rows, columns, mass, excess, unit, _), plans = loaded, result.plans
+    (slots, cells, mass, excess, _, unit), plans = loaded, result.plans
 
     def weighted(values: Array) -> Array:
         return jnp.where(finished, problems.weight * values, 0.0)
@@ -223,28 +207,27 @@ def _add_slopes(
 
     plan = jnp.where(plans.kernel > 0, plans.kernel * summed(plans.u, plans.v), 0.0)
     plan = heaviest * (plan + summed(plans.unsent, plans.unfilled))
-    f, g, cost = unit * plans.f, unit * plans.g, unit * balanced.costs[SOLVED][:, :, None]
+    f, g, cost = unit * result.f, unit * result.g, unit * balanced.costs[SOLVED][:, :, None]
     # Adding mass to the lighter side drains its reservoir; adding it to the heavier side fills the
     # other one. Where the masses tie, the slope is the mean of the two.
     rows_heavier, columns_heavier = g[-1] + problems.price, f[-1] + problems.price
     shift = jnp.where(excess > 0, rows_heavier, -columns_heavier)
     shift = jnp.where(excess == 0, (rows_heavier - columns_heavier) / 2, shift)
 
-    def own(side: _Side, potential: Array, shift: Array, heavier: Array, surplus: Array) -> Array:
+    def own(masses: Array, potential: Array, shift: Array, heavier: Array, surplus: Array) -> Array:
         opening, surplus = potential + heavier, surplus + problems.price
         if problems.target.epsilon is None:
             opening = jnp.minimum(opening, surplus)
-        opens = (side.masses == 0) & (excess == 0) & (not unit_masses)
+        opens = (masses == 0) & (excess == 0) & (not unit_masses)
         slope = jnp.where(opens, opening, potential + shift)
-        return weighted(jnp.where(mass == 0, surplus, slope)[:-1])
+        return weighted(jnp.where(mass == 0, surplus, slope))
 
     in_masses = (
-        own(rows, f, shift, rows_heavier, cost[:, -1]),
-        own(columns, g, -shift, columns_heavier, cost[-1]),
+        own(balanced.a, f, shift, rows_heavier, cost[:, -1]),
+        own(balanced.b, g, -shift, columns_heavier, cost[-1]),
     )
-    slots = jnp.concatenate([rows.slots, columns.slots])
+    options = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
     return PoolSlopes(
-        slopes.costs.at[rows.places[:, None] + columns.places].add(plan),
-        slopes.masses.at[slots].add(jnp.concatenate(in_masses), mode="drop"),
-        slopes.epsilon.at[problems.table].add(weighted(mass * result.entropy)),
+        slopes.costs.at[cells].add(plan, **options),
+        slopes.masses.at[slots].add(jnp.concatenate(in_masses), **options),
     )

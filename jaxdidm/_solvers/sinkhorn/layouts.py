@@ -8,6 +8,8 @@ few fused element-wise operations however small each matrix is. There are two la
 """
 
 import functools
+import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import TypeAlias
@@ -15,41 +17,77 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Bool, Float
 
 from jaxdidm._arrays import Array
 from jaxdidm._solvers.sinkhorn import tuning
 
+Binary: TypeAlias = Callable[[Array, Array], Array]
 Matrices: TypeAlias = Float[Array, "p q groups"]
 # A number for each row, or each column, of each problem.
 Vectors: TypeAlias = Float[Array, "_points members groups"]
 
 
-def total(array: Array, axis: int = 0) -> Array:
-    return _reduce(lambda x, y: x - -y, 0.0, array, axis)
+def stored(array: Array) -> Array:
+    """The same numbers, computed once. XLA would compute them again in each loop that reads them,
+    for each entry of a matrix, unless they end in something as dear as a division."""
+    return lax.div(array, lax.eq(array, array).astype(array.dtype))
 
 
-def least(array: Array, axis: int = 0) -> Array:
-    return _reduce(lambda x, y: jax.lax.select(x < y, x, y), np.inf, array, axis)
+def total(array: Array, axis: int = 0, times: Array = None) -> Array:
+    """The sum of `array`, or of `array * times`."""
+    operands = [(array, 0.0)] if times is None else [(array, 0.0), (times, 0.0)]
+    return _reduce(lambda x, y: lax.sub(x, lax.neg(y)), operator.mul, axis, operands)
 
 
-def _reduce(combine: Callable[..., Array], empty: float, array: Array, axis: int) -> Array:
-    """XLA's CPU backend sends a sum or minimum that it recognises to a library, and regroups a long
-    one. On these shapes either is 5 to 50 times slower than the plain loop that this gets."""
-    size, start = array.shape[axis], np.array(empty, array.dtype)
-    pieces = (
-        jax.lax.slice_in_dim(array, first, min(size, first + tuning.PLAIN_REDUCTION), axis=axis)
-        for first in range(0, size, tuning.PLAIN_REDUCTION)
-    )
-    if size > tuning.PLAIN_REDUCTION * tuning.MOST_PIECES:
-        return jax.lax.reduce(array, start, combine, (axis,))
-    return functools.reduce(combine, (jax.lax.reduce(x, start, combine, (axis,)) for x in pieces))
+def least(array: Array, axis: int = 0, less: Array = None) -> Array:
+    """The minimum of `array`, or of `array - less`."""
+    operands = [(array, np.inf)] if less is None else [(array, np.inf), (less, 0.0)]
+    return _reduce(lambda x, y: lax.select(lax.lt(x, y), x, y), operator.sub, axis, operands)
+
+
+def _reduce(combine: Binary, pair: Binary, axis: int, operands: list[tuple[Array, float]]) -> Array:
+    """Reduce the paired operands, each of which comes with a value to pad it with.
+
+    XLA's CPU backend sends a sum or minimum that it recognises to a library, and regroups a long
+    one. On these shapes either is 10 to 50 times slower than short, plain loops.
+    """
+    size, dtype = operands[0][0].shape[axis], operands[0][0].dtype
+    pieces, length = _pieces(size)
+
+    def cut(array: Array, filler: float) -> Array:
+        padding = [(0, (pieces * length - size) * (k == axis), 0) for k in range(array.ndim)]
+        if pieces * length > size:
+            array = lax.pad(array, np.array(filler, dtype), padding)
+        return lax.reshape(array, (*array.shape[:axis], pieces, length, *array.shape[axis + 1 :]))
+
+    arrays = [cut(*operand) if pieces > 1 else operand[0] for operand in operands]
+    empty = np.array(operands[0][1], dtype)
+    parts = lax.reduce(functools.reduce(pair, arrays), empty, combine, (axis + (pieces > 1),))
+    if pieces == 1:
+        return parts
+    if pieces > tuning.PLAIN_REDUCTION:
+        return _reduce(combine, pair, axis, [(parts, operands[0][1])])
+    return stored(functools.reduce(combine, lax.split(parts, [1] * pieces, axis))).squeeze(axis)
+
+
+def _pieces(size: int) -> tuple[int, int]:
+    """How many plain reductions make one of this size, and their length."""
+    fewest = -(-size // tuning.PLAIN_REDUCTION)
+    pieces = next((k for k in range(fewest, 2 * fewest + 1) if size % k == 0), fewest)
+    return pieces, -(-size // pieces)
+
+
+def convenient(width: int) -> int:
+    """The least width from this one that, with a reservoir, is reduced without padding."""
+    return math.prod(_pieces(width + 1)) - 1
 
 
 def product(matrices: Matrices, vectors: Vectors, axis: int) -> Vectors:
     """Each matrix summed along `axis` against each of its group's vectors."""
     if vectors.shape[1] == 1:
-        return total(matrices[:, :, None] * jnp.expand_dims(vectors, 1 - axis), axis)
+        return total(lax.expand_dims(matrices, [2]), axis, lax.expand_dims(vectors, [1 - axis]))
     # The default is TF32 on recent GPUs and bfloat16 on TPUs, which would void the bounds.
     subscripts = "pqg,qwg->pwg" if axis else "pqg,pwg->qwg"
     return jnp.einsum(subscripts, matrices, vectors, precision="highest")
@@ -59,16 +97,15 @@ def c_transform(
     costs: Matrices, potentials: Vectors, used: Bool[Array, "_points members groups"], axis: int
 ) -> Vectors:
     """The largest potentials on the other side that are feasible with these, on the used points."""
-    potentials = jnp.where(used, potentials, -jnp.inf)
-    return least(costs[:, :, None] - jnp.expand_dims(potentials, 1 - axis), axis)
+    potentials = stored(jnp.where(used, potentials, -jnp.inf))
+    return least(lax.expand_dims(costs, [2]), axis, lax.expand_dims(potentials, [1 - axis]))
 
 
 def update_scalings(kernels: Matrices, scalings: Vectors, masses: Vectors, axis: int) -> Vectors:
     """Half a Sinkhorn step: the other side's scalings that meet its `masses`."""
     if scalings.shape[1] == 1:
         # Not ott: as batched matrix products, small blocks are 10 times slower.
-        sums = product(kernels, scalings, axis)
-        return masses / jnp.where(sums > 0, sums, 1.0)
+        return masses / jnp.maximum(product(kernels, scalings, axis), jnp.finfo(masses.dtype).tiny)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # from jaxopt, which ott imports
         from ott.geometry.geometry import Geometry

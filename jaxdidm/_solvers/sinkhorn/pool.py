@@ -18,7 +18,10 @@ from jaxdidm._solvers import batching
 from jaxdidm._solvers.problem import Ground, Measures, Ragged, Slopes
 from jaxdidm._solvers.sinkhorn import tuning
 from jaxdidm._solvers.sinkhorn.driver import Pool, PoolSlopes, Problems, Solved, Target, drive, take
+from jaxdidm._solvers.sinkhorn.layouts import convenient
 from jaxdidm._threads import Workers
+
+_CONCRETE_FIELDS = Solved._fields[:5]
 
 
 def solve(
@@ -28,24 +31,33 @@ def solve(
     todo: Bool[Array, "rows columns"],
     target: Target,
     weights: Float[Array, "rows columns"] | None = None,
-    finish: Bool[Array, "rows columns"] | None = None,
+    finish: Float[Array, "rows columns"] | None = None,
+    *,
+    extent: bool = False,
     **options: Any,
 ) -> tuple[Solved, Slopes | None]:
     """The problems where `todo` and, given `weights`, the slopes of their weighted sum.
 
-    With `target.average`, a shared kernel goes first, and blocks take those of `finish` that missed
-    their target. The options are `max_steps`, `unit_masses` and the `usual_width` of a measure.
+    With `finish`, a shared kernel goes first, and blocks take the problems whose shortfall is above
+    that. The options are `max_steps`, `unit_masses` and the `usual_width` of a measure.
     """
-    dtype = ground.cost.dtype
+    dtype, entropic = ground.cost.dtype, target.epsilon is not None
     target = target._replace(slack=jnp.broadcast_to(target.slack, todo.shape))
     target = jax.tree.map(lambda part: jnp.asarray(part, dtype), target)
-    numbers = jax.ShapeDtypeStruct(todo.shape, dtype)
-    solved, slopes = Solved(numbers, numbers, numbers, numbers, todo), None
+    wanted = True, True, entropic, entropic or finish is not None, extent, entropic
+    fields = tuple(itertools.compress(Solved._fields, wanted))
+    solved, slopes = jax.ShapeDtypeStruct((*todo.shape, len(fields)), dtype), None
     if weights is not None:
         one_layer = jax.tree.map(lambda part: jax.ShapeDtypeStruct(part.shape[1:], dtype), ground)
-        slopes = Slopes(one_layer, rows.masses, columns.masses, target.relative)
+        slopes = Slopes(one_layer, rows.masses, columns.masses)
     arguments = ground, rows, columns, todo, target, weights, finish
-    return batching.on_device(_solve_tables, (solved, slopes), *arguments, **options)
+    found, slopes = batching.on_device(
+        _solve_tables, (solved, slopes), *arguments, fields=fields, **options
+    )
+    solved = Solved(**{name: found[..., at] for at, name in enumerate(fields)})
+    if slopes is not None and entropic:
+        slopes = slopes._replace(epsilon=jnp.sum(weights * solved.entropy))
+    return solved, slopes
 
 
 def _solve_tables(
@@ -55,79 +67,80 @@ def _solve_tables(
     todo: Bool[Array, "tables rows columns"],
     target: Target,
     weights: Float[Array, "tables rows columns"] | None,
-    finish: Bool[Array, "tables rows columns"] | None,
+    finish: Float[Array, "tables rows columns"] | None,
     *,
     usual_width: int,
     on_cpu: bool,
     **options: Any,
-) -> tuple[Solved, Slopes | None]:
-    (tables, height, width), size, dtype = todo.shape, todo.size, ground.cost.dtype
+) -> tuple[Array, Slopes | None]:
+    (tables, height, width), size, fields = todo.shape, todo.size, options["fields"]
     costs, prices = _with_reservoirs(ground)
     pool, entries = _pooled(costs, rows, columns), tuning.entries_in_hand(on_cpu)
     slots = rows.masses.shape[-1], columns.masses.shape[-1]
+    all_widths = jnp.concatenate([rows.widths.ravel(), columns.widths.ravel()]).astype(jnp.int32)
+    numbers_of_tables, structure = jax.tree.flatten((prices, target._replace(slack=None)))
+    by_table = jnp.stack(numbers_of_tables)
 
     def describe(numbers: Array, wider_first: bool = False) -> Problems:
         row, y = jax.lax.div(numbers, np.int32(width)), jax.lax.rem(numbers, np.int32(width))
         table = jax.lax.div(row, np.int32(height))
-        column = tables * height + table * width + y
-        if wider_first:
-            swap = take(pool.widths, column) > take(pool.widths, row)
-            row, column = jnp.where(swap, column, row), jnp.where(swap, row, column)
-        own = jax.tree.map(lambda x: take(x.ravel(), table if x.ndim == 1 else numbers), target)
-        weight = None if weights is None else take(weights.ravel(), numbers)
-        return Problems(row, column, table, take(prices, table), own, weight)
-
-    solved, slopes = Solved.zeros(size, dtype), None
-    if weights is not None:
-        slopes = PoolSlopes(*map(jnp.zeros_like, (pool.costs[0], pool.masses, prices)))
-    if target.average is not None:
-        assert finish is not None
-        points = sum(slots)
-        members = (
-            min(height * width, tuning.SHARED_MEMBERS * points) if on_cpu else entries // points
+        column, num_rows = table * width + y, tables * height
+        starts = jnp.stack(
+            [row * (slots[0] + 1), num_rows * (slots[0] + 1) + column * (slots[1] + 1)]
         )
-        queue, count = _queue_by_table(todo.reshape(tables, -1), max(2, members))
+        widths = take(all_widths, jnp.stack([row, num_rows + column]))
+        if wider_first:
+            starts, widths = (
+                jnp.where(widths[1] > widths[0], x[::-1], x) for x in (starts, widths)
+            )
+        price, own = jax.tree.unflatten(structure, take(by_table, table))
+        own = own._replace(slack=take(target.slack.ravel(), numbers))
+        return Problems(
+            starts, widths, price, own, None if weights is None else take(weights.ravel(), numbers)
+        )
+
+    solved = jnp.zeros((size, len(fields)), costs.dtype)
+    slopes = (
+        None if weights is None else PoolSlopes(*map(jnp.zeros_like, (pool.costs[0], pool.masses)))
+    )
+    shapes = _block_shapes(usual_width, *slots, size)
+    if finish is not None:
+        points, chosen, shapes = sum(slots), finish.ravel(), [slots]
+        members = tuning.SHARED_MEMBERS * points if on_cpu else max(2, entries // points)
+        queue = _queue_by_table(
+            jnp.where(todo, jnp.nan_to_num(target.slack), jnp.inf).reshape(tables, -1), members
+        )
         solved, slopes = drive(
-            *(pool, queue, count, describe, solved, slopes),
+            *(pool, queue, describe, solved, slopes),
             shape=slots,
-            groups=1 if on_cpu else max(1, entries // (len(queue) * points)),
-            is_final=lambda numbers, met: (
-                met | ~take(finish.ravel(), jnp.minimum(numbers, size - 1))
-            ),
+            lanes=1 if on_cpu else max(1, entries // (len(queue) * points)),
+            is_final=lambda numbers, own: own <= take(chosen, jnp.minimum(numbers, size - 1)),
             **options,
         )
-        todo &= finish & solved.missed.reshape(todo.shape)
+        todo &= solved[:, fields.index("shortfall")].reshape(todo.shape) > finish
 
-    shapes = [slots] if target.average is not None else _block_shapes(usual_width, *slots, size)
     row_widths, column_widths = rows.widths[:, :, None], columns.widths[:, None, :]
     wide, narrow = jnp.maximum(row_widths, column_widths), jnp.minimum(row_widths, column_widths)
     for p, q in shapes:
         fits = todo if (p, q) == shapes[-1] else todo & (wide <= p) & (narrow <= q)
         todo &= ~fits
-        groups = _groups((p, q), entries)
-        queue, count = _queue(fits.ravel(), compact=groups < size)
+        lanes = _lanes((p, q), entries)
+        queue = _queue(fits.ravel(), compact=lanes < size)[None]
         oriented = functools.partial(describe, wider_first=len(shapes) > 1)
         solved, slopes = drive(
-            pool,
-            queue[None],
-            count,
-            oriented,
-            solved,
-            slopes,
-            shape=(p, q),
-            groups=groups,
-            **options,
+            pool, queue, oriented, solved, slopes, shape=(p, q), lanes=lanes, **options
         )
 
-    solved = jax.tree.map(lambda part: part.reshape(todo.shape), solved)
+    solved = solved.reshape(*todo.shape, -1)
     if slopes is None:
         return solved, None
-    in_rows, in_columns = jnp.split(slopes.masses, [rows.masses.size])
+    in_masses = jnp.split(slopes.masses, [tables * height * (slots[0] + 1)])
     return solved, Slopes(
         _without_reservoirs(slopes.costs.reshape(costs[:, 0].shape)),
-        in_rows.reshape(rows.masses.shape),
-        in_columns.reshape(columns.masses.shape),
-        slopes.epsilon,
+        *(
+            own.reshape(tables, -1, count + 1)[..., 1:]
+            for own, count in zip(in_masses, slots, strict=True)
+        ),
     )
 
 
@@ -150,21 +163,16 @@ def _pooled(costs: Float[Array, "tables layers n m"], rows: Measures, columns: M
     if tables * n * m >= 2**31:
         raise ValueError(f"{tables:,} tables of {n:,} x {m:,} costs are too many for one batch")
 
-    def side(measures: Measures, first: Array, stride: int, size: int, start: int) -> list[Array]:
-        shape = measures.masses.shape
+    def side(measures: Measures, first: Array, stride: int, reservoir: int) -> list[Array]:
+        shape, in_front = measures.masses.shape, [(0, 0), (0, 0), (1, 0)]
         points = jnp.arange(shape[-1]) if measures.points is None else measures.points
-        return [
-            measures.masses.ravel(),
-            jnp.broadcast_to(first[..., None] + stride * points, shape).ravel().astype(jnp.int32),
-            start + shape[-1] * jnp.arange(measures.widths.size, dtype=jnp.int32),
-            measures.widths.ravel().astype(jnp.int32),
-            jnp.broadcast_to(first + stride * (size - 1), shape[:-1]).ravel(),
-        ]
+        points = jnp.pad(jnp.broadcast_to(points, shape), in_front, constant_values=reservoir)
+        places = (first + stride * points).astype(jnp.int32)
+        return [jnp.pad(measures.masses, in_front).ravel(), places.ravel()]
 
-    firsts = n * m * jnp.arange(tables, dtype=jnp.int32)[:, None]
-    sides = side(rows, firsts, m, n, 0), side(columns, 0 * firsts, 1, m, rows.masses.size)
-    joined = (jnp.concatenate(parts) for parts in zip(*sides, strict=True))
-    return Pool(costs.swapaxes(0, 1).reshape(layers, -1), *joined)
+    firsts = n * m * jnp.arange(tables)[:, None, None]
+    sides = zip(side(rows, firsts, m, n - 1), side(columns, 0, 1, m - 1), strict=True)
+    return Pool([costs[:, layer].ravel() for layer in range(layers)], *map(jnp.concatenate, sides))
 
 
 def _block_shapes(usual: int, p: int, q: int, problems: int) -> list[tuple[int, int]]:
@@ -179,33 +187,37 @@ def _block_shapes(usual: int, p: int, q: int, problems: int) -> list[tuple[int, 
     return sorted(shapes, key=lambda shape: (math.prod(shape), shape))
 
 
-def _groups(shape: tuple[int, int], entries: int) -> int:
+def _lanes(shape: tuple[int, int], entries: int) -> int:
     """How many blocks to have in hand: whole vectors of a CPU, unless each is large itself."""
-    groups = entries // ((shape[0] + 1) * (shape[1] + 1))
-    return max(16, groups // 16 * 16) if groups > 2 else 1
+    lanes = entries // ((shape[0] + 1) * (shape[1] + 1))
+    return max(8, lanes // 8 * 8) if lanes else 1
 
 
-def _queue(todo: Bool[Array, " size"], compact: bool = True) -> tuple[Array, Array]:
-    """The chosen numbers and their count. They stay in place if all have a place in the driver."""
+def _queue(todo: Bool[Array, " size"], compact: bool = True) -> Array:
+    """The chosen numbers, then `size`. They need not move to the front if each has a lane."""
     size, numbers = len(todo), jnp.arange(len(todo), dtype=jnp.int32)
     if not compact:
-        return jnp.where(todo, numbers, size), jnp.where(todo.any(), size, 0)
+        return jnp.where(todo, numbers, size)
     places = jnp.where(todo, jnp.cumsum(todo, dtype=jnp.int32) - 1, size)
-    return jnp.full_like(numbers, size).at[places].set(numbers, mode="drop"), todo.sum()
+    return (
+        jnp.full_like(numbers, size)
+        .at[places]
+        .set(numbers, mode="drop", wrap_negative_indices=False)
+    )
 
 
-def _queue_by_table(todo: Bool[Array, "tables size"], members: int) -> tuple[Array, Array]:
-    """Groups of about `members` problems, each within one table."""
-    (tables, size), none = todo.shape, todo.size
-    groups = -(-size // members)
-    members = -(-size // groups)
-    own = jnp.pad(jax.vmap(_queue)(todo)[0], ((0, 0), (0, -size % members)), constant_values=size)
+def _queue_by_table(slack: Float[Array, "tables size"], members: int) -> Array:
+    """Groups of about `members` problems, each of one table and of like slack; none of infinite."""
+    (tables, size), none = slack.shape, slack.size
+    members = convenient(-(-size // -(-size // members)) - 1) + 1
+    ordered, own = jax.lax.sort_key_val(slack, jax.lax.broadcasted_iota(jnp.int32, slack.shape, 1))
+    own = jnp.where(ordered < jnp.inf, own, size)
+    own = jnp.pad(own, ((0, 0), (0, -size % members)), constant_values=size)
     queue = jnp.where(own < size, own + size * jnp.arange(tables, dtype=jnp.int32)[:, None], none)
     queue = queue.reshape(-1, members).T
     if tables == 1:
-        return queue, (queue[0] < none).sum()
-    order, count = _queue(queue[0] < none)
-    return take(queue, jnp.minimum(order, len(order) - 1)), count
+        return queue
+    return queue.at[:, _queue(queue[0] < none)].get(mode="fill", fill_value=none)
 
 
 def solve_concrete(
@@ -226,22 +238,23 @@ def solve_concrete(
     Arrays are padded to a few lengths, the costs to at least `cells`, so that few programs compile.
     """
     dtype, (costs, price) = working_dtype(), _with_reservoirs(ground)
-    layers, n, m = costs.shape
-    widths = np.concatenate([rows.widths, columns.widths])
+    _, n, m = costs.shape
+    widths, masses = np.append(rows.widths, columns.widths), np.append(rows.masses, columns.masses)
+    firsts, places = np.cumsum(widths) - widths, np.append(rows.points * m, columns.points)
     reservoirs = np.repeat([(n - 1) * m, m - 1], [rows.size, columns.size])
-    places = np.concatenate([rows.points * m, columns.points])
-    length = max(len(places), len(widths))
+    starts, length = firsts + np.arange(len(widths)), len(places) + len(widths)
     pool = Pool(
-        _padded(costs.reshape(layers, -1), max(cells, n * m), dtype),
-        _padded(np.concatenate([rows.masses, columns.masses]), length, dtype),
-        *(
-            _padded(part, length, np.int32)
-            for part in (places, np.cumsum(widths) - widths, widths, reservoirs)
-        ),
+        [_padded(layer.ravel(), max(cells, n * m), dtype) for layer in costs],
+        _padded(np.insert(masses, firsts, 0), length, dtype),
+        _padded(np.insert(places, firsts, reservoirs), length, np.int32),
     )
     pool, slack = jax.device_put(pool), np.broadcast_to(target.slack, todo.shape)
-    solved = Solved(*(np.zeros(todo.shape, kind) for kind in (*[dtype] * 4, bool)))
-    slopes = PoolSlopes(0 * pool.costs[0], 0 * pool.masses, np.zeros(1, dtype)) if plans else None
+    solved = np.zeros((*todo.shape, len(_CONCRETE_FIELDS)), dtype)
+    slopes = (
+        PoolSlopes(*(np.zeros(x.shape, dtype) for x in (pool.costs[0], pool.masses)))
+        if plans
+        else None
+    )
 
     # A square, or a strip where a hub meets a leaf. With a reservoir, each is a power of 2.
     bits = np.maximum(np.frexp(widths)[1], 3).astype(np.int16) - (widths <= tuning.LEAST_WIDTH)
@@ -252,30 +265,28 @@ def solve_concrete(
     entries = min(entries, max(tuning.entries_in_hand(True), budget // tuning.BYTES_IN_HAND))
     for kind in (np.flatnonzero(np.bincount(kinds)[1:]) + 1).tolist():
         p, q = (max(tuning.LEAST_WIDTH, 2**exponent - 1) for exponent in divmod(kind, 64))
-        groups, chosen = _groups((p, q), entries), np.flatnonzero(kinds == kind)
-        length = tuning.FILLS_PER_CALL * groups
+        lanes, chosen = _lanes((p, q), entries), np.flatnonzero(kinds == kind)
+        length = tuning.FILLS_PER_CALL * lanes
         for start in range(0, len(chosen), length):
             workers.check()
             x, y = np.divmod(chosen[start : start + length], columns.size)
             swap, other = widths[rows.size + y] > widths[x], rows.size + y
             measures = np.where(swap, [other, x], [x, other])[:, np.arange(length) % len(x)]
-            own = target._replace(slack=np.resize(slack[x, y], length))
+            own = price, target._replace(slack=np.resize(slack[x, y], length))
             found, slopes = _solve_listed(
-                *(pool, measures.astype(np.int32), np.int32(len(x))),
-                *jax.tree.map(lambda part: np.asarray(part, dtype), (price, own)),
+                *(pool, np.int32([starts[measures], widths[measures]]), np.int32(len(x))),
+                *jax.tree.map(lambda part: np.asarray(part, dtype), own),
                 slopes,
                 shape=(p, q),
-                groups=groups,
+                lanes=lanes,
                 max_steps=max_steps,
             )
-            for matrix, part in zip(solved, jax.device_get(found), strict=True):
-                matrix[x, y] = part[: len(x)]
-    if slopes is None:
-        return solved, None
-    return solved, _without_reservoirs(np.asarray(slopes.costs)[: n * m].reshape(n, m)).cost
+            solved[x, y] = np.asarray(found)[: len(x)]
+    plan = slopes and np.asarray(slopes.costs)[: n * m].reshape(n, m)[:-1, :-1]
+    return Solved(*np.moveaxis(solved, -1, 0)), plan
 
 
-@functools.partial(jax.jit, static_argnames=("shape", "groups", "max_steps"))
+@functools.partial(jax.jit, static_argnames=("shape", "lanes", "max_steps"))
 @usual_settings()
 def _solve_listed(
     pool: Pool,
@@ -285,15 +296,16 @@ def _solve_listed(
     target: Target,
     slopes: PoolSlopes | None,
     **options: Any,
-) -> tuple[Solved, PoolSlopes | None]:
+) -> tuple[Array, PoolSlopes | None]:
     def describe(numbers: Array) -> Problems:
         ones = jnp.ones(numbers.shape, price.dtype)
         own = jax.tree.map(lambda part: take(part, numbers) if part.ndim else part * ones, target)
-        return Problems(*take(measures, numbers), 0 * numbers, price * ones, own, ones)
+        return Problems(*take(measures, numbers), price * ones, own, ones)
 
-    queue = jnp.arange(measures.shape[1], dtype=jnp.int32)
-    solved = Solved.zeros(len(queue), price.dtype)
-    return drive(pool, queue[None], count, describe, solved, slopes, **options)
+    numbers = jnp.arange(measures.shape[-1], dtype=jnp.int32)
+    queue = jnp.where(numbers < count, numbers, len(numbers))[None]
+    solved = jnp.zeros((len(numbers), len(_CONCRETE_FIELDS)), price.dtype)
+    return drive(pool, queue, describe, solved, slopes, fields=_CONCRETE_FIELDS, **options)
 
 
 def _padded(array: np.ndarray, least: int, dtype: Any) -> np.ndarray:

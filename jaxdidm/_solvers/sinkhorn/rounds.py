@@ -12,21 +12,28 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 
-from jaxdidm._arrays import Array, divide_or_zero
+from jaxdidm._arrays import Array
 from jaxdidm._solvers.problem import LOWER, SOLVED, UPPER
 from jaxdidm._solvers.sinkhorn import tuning
-from jaxdidm._solvers.sinkhorn.layouts import c_transform, product, total, update_scalings
+from jaxdidm._solvers.sinkhorn.layouts import c_transform, product, stored, total, update_scalings
 
 
 class Balanced(NamedTuple):
     """The problems in hand."""
 
-    costs: Float[Array, "layers p q groups"]
+    costs: list[Float[Array, "p q groups"]]  # for each layer
     a: Float[Array, "p members groups"]
     b: Float[Array, "q members groups"]
     real: Bool[Array, "members groups"]  # a group is filled up with repeats
+
+    def mean(self, values: Array) -> Array:
+        """Over each group, which shares its schedule."""
+        if len(self.real) == 1:
+            return values[..., 0, :]
+        shares = self.real / total(self.real.astype(values.dtype))
+        return total(values, values.ndim - 2, jnp.broadcast_to(shares, values.shape))
 
 
 class Goal(NamedTuple):
@@ -40,6 +47,8 @@ class Goal(NamedTuple):
 
 
 class Progress(NamedTuple):
+    """All zeros at the start."""
+
     g: Float[Array, "q members groups"]
     earlier_g: Float[Array, "q members groups"]  # at the previous epsilon
     lower: Float[Array, "members groups"]
@@ -47,133 +56,148 @@ class Progress(NamedTuple):
     epsilon: Float[Array, " groups"]
     earlier_epsilon: Float[Array, " groups"]
     shortfall: Float[Array, " groups"]  # how far from the goal; 1 or less meets it
-    rounds: Int[Array, " groups"]
-    rounds_at_epsilon: Int[Array, " groups"]
+    rounds: Float[Array, " groups"]
+    rounds_at_epsilon: Float[Array, " groups"]
+
+    def packed(self) -> Float[Array, "rows members groups"]:
+        """As one array, since each array that a loop carries costs a kernel."""
+        rows = [jnp.broadcast_to(part, (1, *self.lower.shape)) for part in self[2:]]
+        return jnp.concatenate([*self[:2], *rows])
 
     @classmethod
-    def start(cls, q: int, members: int, groups: int, dtype: Array) -> "Progress":
-        g, count = jnp.zeros((q, members, groups), dtype), jnp.zeros(groups, jnp.int32)
-        zero = g[0, 0]
-        first = zero + tuning.FIRST_EPSILON
-        return cls(g, g, g[0], g[0] + 1, first, zero, zero + jnp.inf, count, count)
+    def unpacked(cls, rows: Float[Array, "rows members groups"]) -> "Progress":
+        q = (len(rows) - 7) // 2
+        return cls(rows[:q], rows[q:-7], *rows[-7:-5], *rows[-5:, 0])
 
 
 class Plans(NamedTuple):
-    """Feasible plans, `u * kernel * v + unsent * unfilled`, and potentials on every slot."""
+    """Feasible plans, `u * kernel * v + unsent * unfilled`."""
 
     kernel: Float[Array, "p q groups"]
     u: Float[Array, "p members groups"]
     v: Float[Array, "q members groups"]
     unsent: Float[Array, "p members groups"]
-    unfilled: Float[Array, "q members groups"]
-    f: Float[Array, "p members groups"]
-    g: Float[Array, "q members groups"]
+    unfilled: Float[Array, "q members groups"]  # scaled to 1
+
+    def price(self, cost: Float[Array, "p q groups"]) -> Float[Array, "members groups"]:
+        floats = jnp.finfo(cost.dtype)
+        # Rounded up where it would underflow.
+        charged = jnp.maximum(self.kernel * cost, jnp.minimum(self.kernel, floats.tiny))
+        kept = jnp.minimum(product(charged, self.v, axis=1), floats.max)
+        return total(stored(self.u * kept + self.unsent * product(cost, self.unfilled, axis=1)))
 
 
 class Round(NamedTuple):
     progress: Progress
     plans: Plans
+    f: Float[Array, "p members groups"]  # potentials, on empty slots too
+    g: Float[Array, "q members groups"]
     value: Float[Array, "members groups"]  # the entropic one, or the plan's cost
     entropy: Float[Array, "members groups"]
-    met: Bool[Array, "members groups"]
+    shortfall: Float[Array, "members groups"]
     done: Bool[Array, " groups"]
 
 
 def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) -> Round:
     costs, a, b, real = problems
-    shared, dtype = len(real) > 1, a.dtype
-    least_epsilon = tuning.least_epsilon(dtype, shared)
+    shared, dtype, fresh = len(real) > 1, a.dtype, progress.rounds == 0
+    schedule, mean = tuning.SHARED if shared else tuning.BLOCKS, problems.mean
+    steps = min(max_steps, schedule.steps)
+
+    first, least_epsilon = schedule.first_epsilon, tuning.least_epsilon(dtype, shared)
     if goal.epsilon is not None:
         least_epsilon = jnp.maximum(goal.epsilon, least_epsilon)
-    epsilon = jnp.maximum(progress.epsilon, least_epsilon)
-    steps = min(max_steps, tuning.SHARED_STEPS if shared else tuning.BLOCK_STEPS)
+    elif shared:
+        # Bounds cost as much as the steps, so it starts at an epsilon that may pass, if it can.
+        hope = tuning.HOPE * goal.average / mean(1 / goal.absolute)
+        first = jnp.where(hope > tuning.COLDEST_START, jnp.minimum(hope, first), first)
+    epsilon = jnp.maximum(jnp.where(fresh, first, progress.epsilon), least_epsilon)
+    push = jnp.where(progress.rounds_at_epsilon < 2, *schedule.overshoots).astype(dtype)
+    plans, f, g, error = _plans(problems, progress.g, epsilon, push, steps)
 
-    def mean(values: Array) -> Array:
-        """Over each group, which shares its schedule."""
-        if not shared:
-            return values[..., 0, :]
-        return jnp.where(real, values, 0.0).sum(axis=-2) / real.sum(axis=0)
-
-    # The group's mean potentials go into its kernel, which keeps the scalings near 1.
-    used_rows, used_columns = ((masses > 0).any(axis=1, keepdims=True) for masses in (a, b))
-    kernel_f = c_transform(costs[SOLVED], mean(progress.g)[:, None], used_columns, axis=1)
-    kernel_g = c_transform(costs[SOLVED], kernel_f, used_rows, axis=0)
-    exponent = (kernel_f + kernel_g[None, :, 0] - costs[SOLVED]) / epsilon
-    reach = tuning.log_range(dtype)
-    # Cut off well above underflow, so that no entry of a plan is counted but not priced.
-    kernel = jnp.where(exponent > -1.2 * reach, jnp.exp(jnp.minimum(exponent, reach / 3)), 0.0)
-    v = b * jnp.exp(jnp.clip((progress.g - kernel_g) / epsilon, -reach, reach))
-    push = jnp.where(progress.rounds_at_epsilon < 2, *tuning.OVERSHOOTS).astype(dtype)
-    u, v = _steps(kernel, a, b, v, push, steps)
-
-    # Altschuler, Weed and Rigollet's rounding: scale rows down, then add a rank-one remainder.
-    tiny = jnp.exp(jnp.asarray(-reach, dtype))
-    row_sums = jnp.maximum(product(kernel, v, axis=1), tiny)
-    sent, u = u * row_sums, jnp.minimum(u, a / row_sums)
-    column_sums = product(kernel, u, axis=0)
-    unsent, unfilled = jnp.maximum(a - sent, 0.0), jnp.maximum(b - v * column_sums, 0.0)
-    error = total(unfilled)
-    unfilled = divide_or_zero(unfilled, error)
-
-    def price(cost: Array) -> Array:
-        return total(u * product(kernel * cost, v, axis=1) + unsent * product(cost, unfilled, 1))
-
-    priced, upper = price(costs[SOLVED]), jnp.fmin(progress.upper, price(costs[UPPER]))
-
-    ratios = jnp.where(b > 0, v, 1.0) / jnp.where(b > 0, b, column_sums)
-    g = kernel_g + epsilon * jnp.log(jnp.clip(ratios, tiny, 1 / tiny))
-    centre = total(b * g)
-    g -= centre
     # Potentials become linear in epsilon, so two solves predict them at the next one, and at 0.
     drop = progress.earlier_epsilon - epsilon
     slope = jnp.where(drop > 0, (progress.earlier_g - g) / drop, 0.0)
     # Two c-transforms make any potentials feasible, and feasible ones give a lower bound.
-    dual_f = c_transform(costs[LOWER], g - epsilon * slope, b > 0, axis=1)
+    dual_f = c_transform(costs[LOWER], jnp.clip(g - epsilon * slope, -2.0, 2.0), b > 0, axis=1)
     dual_g = c_transform(costs[LOWER], dual_f, a > 0, axis=0)
     lower = jnp.fmax(progress.lower, total(a * dual_f) + total(b * dual_g))
+    upper = jnp.fmin(jnp.where(fresh, 1.0, progress.upper), plans.price(costs[UPPER]))
 
+    priced = plans.price(costs[SOLVED])
     if goal.epsilon is None:
         value, potentials = priced, (dual_f, dual_g)
-        shortfall = (priced - lower) / (goal.relative * lower + goal.absolute)
+        shortfalls = (priced - lower) / (goal.relative * lower + goal.absolute)
         # Lower epsilon once the blur, not the marginal error, makes most of the gap.
-        settled = mean(error) <= tuning.SETTLED * mean(priced - lower)
+        settled = mean(error) <= schedule.settled * mean(priced - lower)
     else:
-        f = kernel_f - epsilon * jnp.log(row_sums) + centre
         value, potentials = total(a * f), (f, g)
         # Large scalings would give weight to entries that the kernel has cut off.
-        faithful = total(u) * total(v) < jnp.finfo(dtype).eps * tiny**-1.2
-        shortfall = error / tuning.marginal_tolerance(dtype)
-        shortfall = jnp.where(faithful & (epsilon <= goal.epsilon), shortfall, jnp.inf)
+        faithful = jnp.log(total(plans.u) * total(plans.v) / jnp.finfo(dtype).eps) < _cut_off(dtype)
+        shortfalls = error / tuning.marginal_tolerance(dtype)
+        shortfalls = jnp.where(faithful & (epsilon <= goal.epsilon), shortfalls, jnp.inf)
         settled = mean(error) <= tuning.SETTLED_ERROR
-    met = shortfall <= 1
-    shortfall = mean(jnp.minimum(shortfall, tuning.HOPELESS))
-    done = (met | ~real).all(axis=0) | ((progress.rounds + 2) * steps > max_steps)
-    done |= ~jnp.isfinite(mean(priced))
-    settled |= progress.rounds_at_epsilon >= tuning.PATIENCE
-    factor = tuning.COOLING
-    if shared:
+    shortfalls = jnp.fmin(shortfalls, tuning.HOPELESS)
+    shortfall, cooling = mean(shortfalls), schedule.cooling
+    done = (mean((shortfalls > 1).astype(dtype)) == 0) | ~jnp.isfinite(mean(priced))
+    done |= (progress.rounds + 2) * steps > max_steps
+    if shared:  # blocks finish what it cannot
         stalled = shortfall > tuning.STALLED * progress.shortfall
         done |= stalled & (epsilon <= least_epsilon) & (progress.rounds_at_epsilon > 0)
-        settled |= stalled & (progress.rounds_at_epsilon > 0)
         if goal.epsilon is None:
             done |= shortfall <= goal.average
-            factor = jnp.clip(tuning.AIM * goal.average / shortfall, *tuning.SHARED_COOLING)
+            cooling = jnp.clip(tuning.AIM * goal.average / shortfall, cooling, tuning.AIM)
 
-    settled &= epsilon > least_epsilon
-    next_epsilon = jnp.where(settled, jnp.maximum(factor * epsilon, least_epsilon), epsilon)
+    cools = (settled | (progress.rounds_at_epsilon >= schedule.patience)) & (
+        epsilon > least_epsilon
+    )
+    next_epsilon = jnp.where(cools, jnp.maximum(cooling * epsilon, least_epsilon), epsilon)
     progress = Progress(
         g=g - (epsilon - next_epsilon) * slope,
-        earlier_g=jnp.where(settled, g, progress.earlier_g),
+        earlier_g=jnp.where(cools, g, progress.earlier_g),
         lower=lower,
         upper=upper,
         epsilon=next_epsilon,
-        earlier_epsilon=jnp.where(settled, epsilon, progress.earlier_epsilon),
+        earlier_epsilon=jnp.where(cools, epsilon, progress.earlier_epsilon),
         shortfall=shortfall,
         rounds=progress.rounds + 1,
-        rounds_at_epsilon=jnp.where(settled, 0, progress.rounds_at_epsilon + 1),
+        rounds_at_epsilon=jnp.where(cools, 0, progress.rounds_at_epsilon + 1),
     )
-    plans = Plans(kernel, u, v, unsent, unfilled, *potentials)
-    return Round(progress, plans, value, (value - priced) / epsilon, met, done)
+    return Round(progress, plans, *potentials, value, (value - priced) / epsilon, shortfalls, done)
+
+
+def _cut_off(dtype: Array) -> float:
+    """Kernel entries under exp(-this) are 0: above underflow, which would count but not price."""
+    return 1.2 * tuning.log_range(dtype)
+
+
+def _plans(
+    problems: Balanced, g: Array, epsilon: Array, push: Array, steps: int
+) -> tuple[Plans, Array, Array, Array]:
+    """After some steps from `g`: the rounded plans, the potentials, and the marginals' error."""
+    costs, a, b, real = problems
+    reach, largest = tuning.log_range(a.dtype), jnp.finfo(a.dtype).max
+    tiny = jnp.exp(jnp.asarray(-reach, a.dtype))
+    # The group's mean potentials go into its kernel, which keeps the scalings near 1.
+    kernel_g = problems.mean(g)[:, None]
+    kernel_f = c_transform(costs[SOLVED], kernel_g, problems.mean(b)[:, None] > 0, axis=1)
+    exponent = jnp.minimum((kernel_f + kernel_g[None, :, 0] - costs[SOLVED]) / epsilon, reach / 4)
+    kernel = jnp.exp(jnp.where(exponent > -_cut_off(a.dtype), exponent, -jnp.inf))
+    v = b * jnp.exp(jnp.clip((g - kernel_g) / epsilon, -reach, reach)) if len(real) > 1 else b
+    u, v = _steps(kernel, a, b, v, push, steps)
+
+    # Altschuler, Weed and Rigollet's rounding: scale rows down, then add a rank-one remainder.
+    row_sums = jnp.minimum(product(kernel, v, axis=1), largest)
+    u = stored(jnp.minimum(u, a / jnp.maximum(row_sums, tiny)))
+    column_sums = jnp.minimum(product(kernel, u, axis=0), largest)
+    unsent, unfilled = jnp.maximum(a - u * row_sums, 0.0), jnp.maximum(b - v * column_sums, 0.0)
+    error = total(unfilled)
+    plans = Plans(kernel, u, v, unsent, (unfilled + tiny * b) / (error + tiny))
+
+    ratios = jnp.where(b > 0, v, 1.0) / jnp.where(b > 0, b, column_sums)
+    g = kernel_g + epsilon * jnp.log(jnp.clip(ratios, tiny, 1 / tiny))
+    f, centre = kernel_f - epsilon * jnp.log(jnp.maximum(row_sums, tiny)), total(b * g)
+    return plans, f + centre, stored(g - centre), error
 
 
 def _steps(

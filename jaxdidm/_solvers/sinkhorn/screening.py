@@ -5,6 +5,7 @@ good enough to keep the plans away.
 """
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,9 +14,23 @@ from jaxtyping import Bool, Float
 from jaxdidm._arrays import Array, divide_or_zero
 from jaxdidm._solvers.problem import LOWER, UPPER, Ground
 from jaxdidm._solvers.sinkhorn import tuning
-from jaxdidm._solvers.sinkhorn.layouts import least, total
+from jaxdidm._solvers.sinkhorn.driver import Target
+from jaxdidm._solvers.sinkhorn.layouts import least, stored, total
 
 _product = functools.partial(jnp.matmul, precision="highest")
+
+
+class Effort(NamedTuple):
+    """What an attempt asks of one level. The first five are a row of `tuning.ATTEMPTS`."""
+
+    goal: Float[Array, ""]  # the share of their allowed gaps that problems reach on average
+    reach: Float[Array, ""]  # a factor on how far plans are taken to reach
+    doubt: Float[Array, ""]  # if rough bounds are wider than this share of costs, none stays rough
+    near: Float[Array, ""]  # up to this share of the reach, blocks finish the problems
+    finish: Float[Array, ""]  # whose shortfall is above this
+    screen: Bool[Array, ""]  # if not, every entry is to meet its own share
+    is_last: Bool[Array, ""]
+    known: Float[Array, "2 n m"]  # the bounds that earlier attempts found
 
 
 def rough_bounds(
@@ -28,7 +43,11 @@ def rough_bounds(
     mass = jnp.maximum(row_total, column_total)
 
     def cheapest(cost: Array, masses: Array) -> Array:
-        found = least(jnp.where(masses.T[:, :, None] > 0, cost[:, None], jnp.inf))
+        found = least(
+            cost[:, None],
+            0,
+            stored(jnp.where(masses.T > 0, 0.0, -jnp.inf).astype(cost.dtype))[:, :, None],
+        )
         return jnp.where(jnp.isinf(found), 0.0, found)
 
     moves = _product(a, cheapest(low.cost.T, b).T), _product(cheapest(low.cost, a), b.T)
@@ -44,36 +63,51 @@ def rough_bounds(
     return jnp.maximum(lower - rounding, 0.0), upper + rounding + jnp.finfo(mass.dtype).tiny
 
 
-def worth_solving(
-    estimate: Float[Array, "n m"],
-    doubt: Float[Array, "n m"],
-    a: Float[Array, " n"],
-    b: Float[Array, " m"],
-    is_last: Bool[Array, ""],
-) -> Bool[Array, "n m"]:
-    """The entries of a level's matrix to solve, from lower bounds and their brackets' widths."""
-    reach = jnp.where(is_last, tuning.REACH_LAST, tuning.REACH_BELOW)
-    likely = _regrets(estimate, a / a.sum(), b / b.sum()) < reach * doubt
-    return likely | (doubt.sum(where=likely) > tuning.MOST_DOUBT * estimate.sum(where=likely))
+def screened(
+    target: Target,
+    effort: Effort,
+    rough: Float[Array, "2 n m"],
+    kept: Array,
+    weight: Array,
+    masses: tuple[Float[Array, " n"], Float[Array, " m"]],
+) -> tuple[Bool[Array, "n m"], Target, Float[Array, "n m"], Float[Array, "2 n m"]]:
+    """What to solve, to which target, what to finish in blocks, and the bounds of the rest."""
+    bounds = closest(rough, effort.known)
+    (lower, upper), width = bounds, rough[UPPER] - rough[LOWER]
+    estimate = kept + weight * lower
+    reach = jnp.where(effort.is_last, tuning.REACH_LAST, tuning.REACH_BELOW) * effort.reach
+    regrets = _regrets(estimate, *(own / own.sum() for own in masses))
+    remoteness = jnp.fmin(jnp.where(regrets > 0, regrets / (reach * weight * width), 0.0), 1.0)
+    # From an entry's own share where plans go, to its rough width where they are out of reach.
+    own = target.slack + target.relative * lower + jnp.finfo(width.dtype).tiny
+    share = jnp.where(effort.screen, remoteness, 0.0) ** tuning.LOOSENING
+    allowed = jnp.maximum(own, own ** (1 - share) * width**share)
+    too_rough = jnp.sum(weight * width - effort.doubt * estimate, where=remoteness < 1) > 0
+    todo = (upper - lower > effort.goal * allowed) & ((share < 1) | too_rough)
+    target = target._replace(slack=target.slack + (allowed - own), average=effort.goal)
+    return todo, target, jnp.where(remoteness <= effort.near, effort.finish, jnp.inf), bounds
+
+
+def closest(first: Float[Array, "2 n m"], second: Float[Array, "2 n m"]) -> Float[Array, "2 n m"]:
+    return jnp.stack([jnp.maximum(first[0], second[0]), jnp.minimum(first[1], second[1])])
 
 
 def _regrets(cost: Array, a: Array, b: Array) -> Array:
     """About how far each entry must fall for a plan between `a` and `b` to use it."""
-    used = (a > 0)[:, None] & (b > 0)
+    cost = jnp.where((a > 0)[:, None] & (b > 0), cost, jnp.nan)
+    spread = jnp.nanmax(cost) - jnp.nanmin(cost) + jnp.finfo(cost.dtype).tiny ** 0.5
+    cost = jnp.nan_to_num((cost - jnp.nanmin(cost)) / spread, nan=2.0)
 
-    def reduced(cost: Array) -> Array:
-        for axis in (1, 0):
-            cost = jnp.where(used, cost, jnp.inf)
-            cost -= jnp.expand_dims(least(cost, axis), axis)
-        return jnp.where(used, cost, jnp.inf)
+    def reduced(g: Array) -> Array:
+        return cost - g - least(cost, 1, g[None])[:, None]
 
-    cost = reduced(cost)
-    epsilon = tuning.SCREENING_EPSILON * cost.max(where=used, initial=1e-20)
-    kernel = jnp.exp(-cost / epsilon)
+    def step(index: Array, g: Array) -> Array:
+        epsilon = tuning.SCREENING_EPSILON * tuning.SCREENING_COOLING ** index.astype(cost.dtype)
+        kernel = jnp.exp(-reduced(g) / epsilon)
+        sums = _product(divide_or_zero(a, _product(kernel, b)), kernel)
+        return g - tuning.SCREENING_OVERSHOOT * epsilon * jnp.log(jnp.clip(sums, 0.1, 10.0)) * (
+            b > 0
+        )
 
-    def step(_: Array, v: Array) -> Array:
-        u = divide_or_zero(a, total(kernel * v, 1))
-        return divide_or_zero(b, total(kernel * u[:, None]))
-
-    v = jax.lax.fori_loop(0, tuning.SCREENING_STEPS, step, b)
-    return reduced(cost - epsilon * jnp.log(v / b))
+    regrets = reduced(jax.lax.fori_loop(0, tuning.SCREENING_STEPS, step, jnp.zeros_like(b)))
+    return spread * (regrets - least(regrets))

@@ -1,54 +1,63 @@
 """Sinkhorn's tuned constants. None but `rounding` can make a bound wrong, only slow or wide."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jaxdidm._arrays import Array
 
-# The schedule, in units of a problem's largest cost.
-FIRST_EPSILON = 1 / 16
-COOLING = 0.4
-# A round's gather, kernel and bounds cost about as much as this many steps.
-BLOCK_STEPS, SHARED_STEPS = 16, 8
-# Over-relaxation in the first two rounds at an epsilon, then nearer the fixed point.
-OVERSHOOTS = 0.6, 0.8
-# Epsilon falls when the marginal error is this share of the gap; for an entropic value, this much.
-SETTLED, SETTLED_ERROR = 0.7, 0.01
-PATIENCE = 30  # rounds at one epsilon, after which it falls anyway
-# A shared kernel's gap is about proportional to epsilon, so it aims a little past its goal.
-AIM, SHARED_COOLING = 0.8, (0.4, 0.8)
+
+class Schedule(NamedTuple):
+    """Epsilon is in units of the largest cost."""
+
+    first_epsilon: float
+    cooling: float  # the factor by which it falls
+    steps: int  # in a round: about what the round's gather, kernel and bounds cost
+    overshoots: tuple[float, float]  # in two rounds at an epsilon, then nearer the fixed point
+    settled: float  # epsilon falls when the marginal error is this share of the gap
+    patience: int  # rounds at one epsilon, after which it falls anyway
+
+
+BLOCKS = Schedule(1 / 16, 0.4, 16, (0.6, 0.8), 0.7, 30)
+SHARED = Schedule(1 / 12, 0.4, 8, (0.7, 0.75), 10.0, 3)
+SETTLED_ERROR = 0.01  # takes the place of `settled` on the way to a fixed epsilon
+# A shared kernel's gap is about epsilon over HOPE. Its steps converge from cold above the second.
+HOPE, COLDEST_START = 3.0, 1 / 110
+AIM = 0.8  # it aims this far inside its goal
 STALLED = 0.9  # a round that leaves this much of the shortfall
 HOPELESS = 100.0  # caps a problem's shortfall, so that a few cannot hold their group
 
 # Shares of `rtol`. The last step is a single problem, so it is cheap to solve well.
-LEVELS_SHARE, LAST_SHARE = 0.8, 0.15
-# A gradient follows the plans, which are still blurred when the value is good enough.
-GRADIENT_SHARE = 0.2
+LEVELS_SHARE, LAST_SHARE = 0.85, 0.1
 # The default `atol`: this share of `rtol` times the cost scale, and at least so many allowances.
 FLOOR, NOISE_FLOOR = 1e-3, 8
+# A gradient's problems: their share of `rtol`, and the shortfall that a shared kernel may leave.
+GRADIENT_SHARE, GRADIENT_SHORTFALL = 0.3, 10.0
 
-# A dense pair's attempts: the share of their allowed gaps that problems reach on average.
-GOALS = 0.8, 0.6, 0.3
-# In the second attempt, blocks finish the node pairs that carry this share of the mean coupling.
-COUPLED = 0.05
-# Screening pays from this many node pairs for each that a plan uses.
-SCREENED_FROM = 20
-# An entry is solved if plans would use it after a fall of this many times its doubt. Below the last
-# level, the plans are between neighbourhoods, which have less choice.
-REACH_LAST, REACH_BELOW = 1.0, 2.2
-MOST_DOUBT = 0.3  # with more doubt than this share of the costs, all are solved
-SCREENING_EPSILON, SCREENING_STEPS = 1 / 32, 20
+# A dense pair's attempts, as the first fields of `screening.Effort`. Most end after the first.
+ATTEMPTS = (
+    (0.8, 1.0, 0.3, 0.03, 3.0),
+    (0.7, 1.0, 0.0, 0.05, 1.5),
+    (0.5, 2.0, 0.0, 0.2, 1.0),
+    (0.3, 1.0, 0.0, 1.0, 1.0),
+)
+SCREENED_FROM = 20  # node pairs for each that a plan uses; with fewer, all are solved
+# Plans can reach an entry by a fall of this many times its rough width. Below the last level, they
+# are between neighbourhoods, which have less choice.
+REACH_LAST, REACH_BELOW = 1.2, 2.2
+LOOSENING = 2  # the power of its remoteness by which an entry's target loosens
+# The annealing that finds regrets. With half the steps, one feature column misleads it.
+SCREENING_EPSILON, SCREENING_COOLING, SCREENING_OVERSHOOT, SCREENING_STEPS = 1 / 8, 0.97, 1.6, 100
 
-# XLA's CPU backend regroups longer reductions; more pieces than this take too long to compile.
-PLAIN_REDUCTION, MOST_PIECES = 32, 9
-# Each block shape adds most of a second of compilation, which fewer entries would not repay.
+PLAIN_REDUCTION = 32  # XLA's CPU backend regroups a longer one
+# Each block shape adds a second or two of compilation, which fewer entries would not repay.
 ENTRIES_FOR_SHAPES = 2**22
 LEAST_WIDTH = 4  # atoms have at most four neighbours
 USUAL_OVER_MEAN = 1.2  # the smallest block holds this much more than the mean neighbourhood
-LEAST_NODES = 31  # and for the last step, one plain reduction of nodes with a reservoir
-# Groups in each call from the host: short enough for Ctrl-C, long enough to keep the places full.
-FILLS_PER_CALL = 32
+LEAST_NODES = 31  # and in the last step, one plain reduction with the reservoir
+SHARED_MEMBERS = 4  # of a group, for each point: on a CPU, about what a screened level asks for
+FILLS_PER_CALL = 32  # problems for each lane in a call from the host: short enough for Ctrl-C
 BYTES_IN_HAND = 128  # for each entry of the blocks in hand, over all the arrays of a round
-SHARED_MEMBERS = 4  # a group, for each point: on a CPU, about what a screened level asks for
 
 
 def entries_in_hand(on_cpu: bool) -> int:
@@ -74,7 +83,7 @@ def rounding(dtype: Array, points: Array) -> Array:
 
 def log_range(dtype: Array) -> float:
     """Scalings stay within exp(+-this), which leaves room for their products with the kernel."""
-    return 0.65 * float(np.log(np.finfo(dtype).max))
+    return 0.77 * float(np.log(np.finfo(dtype).max))
 
 
 def least_epsilon(dtype: Array, shared: bool) -> float:
@@ -85,6 +94,3 @@ def least_epsilon(dtype: Array, shared: bool) -> float:
 def marginal_tolerance(dtype: Array) -> float:
     """The entropic value's error is the square of the marginals', so this leaves only rounding."""
     return float(np.finfo(dtype).eps) ** 0.5 / 4
-
-
-GRADIENT_GOAL, GRADIENT_FINISH = 1.0, 1e9
