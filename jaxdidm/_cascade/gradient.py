@@ -47,7 +47,7 @@ def _outcome_jvp(details: bool, primals: tuple[Pair], tangents: tuple[Pair]) -> 
             "Prokhorov has no gradient; use DIDM for a differentiable distance"
         )
     fixed = _prepared(pair)
-    outcome = traced.run(fixed, slopes=True)
+    outcome = traced.run(fixed, slopes=True, share=tuning.SHARP_SHARE)
     leaves, structure = jax.tree.flatten(pair)
     moving = {
         index: tangent

@@ -62,9 +62,11 @@ class OnNodes(Transport):
         return transport, *cascade(pair.metric, pair.feature_cost[0], transport)
 
 
-def run(pair: Pair, *, slopes: bool) -> Outcome:
-    """The outcome, with a coupling only if `slopes`. Bad numbers give NaN."""
-    outcome = _run_exact(pair) if isinstance(pair.solver, Exact) else _run_sinkhorn(pair, slopes)
+def run(pair: Pair, *, slopes: bool, share: float = tuning.LAST_SHARE) -> Outcome:
+    """The outcome, with a coupling only if `slopes`. `share` is the last step's. Bad numbers give NaN."""
+    outcome = (
+        _run_exact(pair) if isinstance(pair.solver, Exact) else _run_sinkhorn(pair, slopes, share)
+    )
     value, lower, upper, converged = outcome.bracket
     valid = pair.is_valid() & jnp.isfinite(value)
     matrices = jnp.where(pair.active, outcome.node_distances, 0.0), outcome.coupling
@@ -99,9 +101,11 @@ def _run_exact(pair: Pair) -> Outcome:
     return Outcome(bracket, cost, slopes.ground.cost, transport.kept, slopes)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(kw_only=True)
 class _SinkhornNodes(OnNodes):
-    wanted: Array = True
+    wanted: Array
+    slopes: bool  # of the last step
+    share: float
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         pair, solver, effort = self.pair, self.pair.solver, self.given
@@ -124,13 +128,13 @@ class _SinkhornNodes(OnNodes):
         self.kept = values, solver.epsilon is not None and solved.shortfall.max() > 1
         return values
 
-    def outcome(self, cost: Array, values: Array, missed: Array, slopes: bool) -> Outcome:
+    def outcome(self, cost: Array, values: Array, missed: Array) -> Outcome:
         """The last step."""
         pair, solver, todo = self.pair, self.pair.solver, jnp.full((1, 1), self.wanted)
         solved, found = pool.solve(
             *(ground(pair.metric, cost, last=True), pair.rows.nodes, pair.columns.nodes, todo),
-            solver._target(tuning.LAST_SHARE, 0.0, 1.0),
-            todo.astype(cost.dtype) if slopes else None,
+            solver._target(self.share, 0.0, 1.0),
+            todo.astype(cost.dtype) if self.slopes else None,
             extent=True,
             max_steps=solver.max_steps,
             usual_width=tuning.LEAST_NODES,
@@ -147,23 +151,23 @@ class _SinkhornNodes(OnNodes):
         return Outcome(bracket, solver._estimate(cost), found and found.ground.cost, values, found)
 
 
-def _run_sinkhorn(pair: Pair, slopes: bool) -> Outcome:
+def _run_sinkhorn(pair: Pair, slopes: bool, share: float) -> Outcome:
     def enclosed(cost: Array, doubt: Array) -> Array:
         return pair.solver._layers(jnp.maximum(cost - doubt, 0.0), cost, cost + doubt)
 
     # Bad numbers might never converge.
     edge_cost = pair.edge_cost and enclosed(*pair.edge_cost)
-    transport = _SinkhornNodes(pair, edge_cost, wanted=pair.is_valid())
+    transport = _SinkhornNodes(pair, edge_cost, wanted=pair.is_valid(), slopes=slopes, share=share)
     first, next_level, weights = levels(pair.metric, enclosed(*pair.feature_cost), transport)
     if pair.dense and pair.solver.epsilon is None:
-        return _attempts(transport, first, next_level, jnp.asarray(weights, first.dtype), slopes)
+        return _attempts(transport, first, next_level, jnp.asarray(weights, first.dtype))
     cost = transport.repeat(next_level, first, weights)
     values, missed = transport.kept or (None, False)
-    return transport.outcome(cost, values, jnp.any(missed), slopes)
+    return transport.outcome(cost, values, jnp.any(missed))
 
 
 def _attempts(
-    transport: _SinkhornNodes, first: Array, next_level: NextLevel, weights: Array, slopes: bool
+    transport: _SinkhornNodes, first: Array, next_level: NextLevel, weights: Array
 ) -> Outcome:
     """Most problems of a dense pair may miss their share while the last bracket is narrow enough.
 
@@ -188,12 +192,12 @@ def _attempts(
         cost = next_level(jnp.where(level == 0, first, cost), 1, weights[level])
         values = last.values.at[level].set(transport.kept[0])
         transport.wanted &= is_last
-        outcome = transport.outcome(cost, values, no, slopes)
+        outcome = transport.outcome(cost, values, no)
         outcome = jax.tree.map(lambda new, old: jnp.where(is_last, new, old), outcome, last)
         return turn + 1, cost, outcome._replace(values=values)
 
     unknown = jnp.zeros((depth, *first.shape), first.dtype).at[:, UPPER].set(jnp.inf)
-    shapes = jax.eval_shape(lambda: transport.outcome(first, unknown, no, slopes))
+    shapes = jax.eval_shape(lambda: transport.outcome(first, unknown, no))
     start = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), shapes)
     state = jnp.int32(0), first, start._replace(values=unknown)
     return jax.lax.while_loop(unfinished, one_level, state)[2]

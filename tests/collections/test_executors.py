@@ -111,14 +111,14 @@ def test_tiles_spread_over_all_local_devices():
     script = """
 import jax
 import jaxdidm as jd
-from jaxdidm._collections import sinkhorn_tiles
+from jaxdidm._solvers.sinkhorn import pool
 from tests.collections.helpers import SMALL_SINKHORN, assert_same_bits, specks
-solve, used = sinkhorn_tiles._solve_listed, set()
-def recording(*arguments):
-    solved = solve(*arguments)
-    used.update(solved.value.devices())
+solve, used = pool._solve_listed, set()
+def recording(*arguments, **options):
+    solved = solve(*arguments, **options)
+    used.update(solved[0].devices())
     return solved
-sinkhorn_tiles._solve_listed = recording
+pool._solve_listed = recording
 with jax.default_device(jax.devices()[1]):
     on_one = jd.pairwise(specks(8), **SMALL_SINKHORN)
 assert used == {jax.devices()[1]}, used

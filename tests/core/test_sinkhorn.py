@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import pytest
 from hypothesis import given
-from jaxdidm._transport.kernel_layout import suits_shared_kernel
 
 import jaxdidm as jd
+from jaxdidm._solvers.sinkhorn.tuning import is_dense
 from tests import reference
 from tests.core.helpers import (
     DATASET_CASES,
@@ -30,8 +30,8 @@ from tests.strategies import dense, graphs, sparse
 
 
 def test_the_two_test_shapes_reach_the_two_layouts():
-    assert not suits_shared_kernel(*[NODES["sparse"]] * 4)
-    assert suits_shared_kernel(*[NODES["dense"]] * 4)
+    assert not is_dense(*[NODES["sparse"]] * 2)
+    assert is_dense(*[NODES["dense"]] * 2)
 
 
 @pytest.mark.parametrize("case", SMALL_CASES, ids=lambda case: case["name"])

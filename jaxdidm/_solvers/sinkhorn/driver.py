@@ -99,7 +99,9 @@ def drive(
         return jnp.where(positions < length, take(queue, jnp.minimum(positions, length - 1)), none)
 
     def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        positions, numbers, progress, solved, slopes = state
+        positions, earlier, progress, solved, slopes = state
+        # XLA may compute `done` twice and round it apart, so only `positions` depends on it.
+        progress, numbers = jnp.where(positions == earlier, progress, 0.0), queued(positions)
         real = numbers < none
         problems = describe(jnp.minimum(jnp.where(real, numbers, numbers[0]), none - 1))
         loaded, balanced = _load(pool, problems, real, p, q)
@@ -127,23 +129,24 @@ def drive(
             entropy=loaded.mass * result.entropy,
         )
         columns = jnp.stack([getattr(found, name) for name in fields], axis=-1)
-        solved = solved.at[jnp.where(finished, numbers, none)].set(
-            columns, mode="drop", wrap_negative_indices=False
-        )
+        solved = solved.at[numbers].set(columns, mode="drop", wrap_negative_indices=False)
         if slopes is not None:
             if is_final is not None:
                 finished &= is_final(numbers, result.shortfall)
             slopes = _add_slopes(slopes, problems, finished, loaded, balanced, result, unit_masses)
-        positions = jnp.where(result.done & real[0], positions + lanes, positions)
-        progress = jnp.where(result.done, 0.0, progress.packed())
-        return positions, queued(positions), progress, solved, slopes
+        following = jnp.where(result.done & real[0], positions + lanes, positions)
+        return following, positions, progress.packed(), solved, slopes
 
     def unfinished(state: tuple[Array, ...]) -> Array:
-        return least(jnp.where(state[1][0] < none, jnp.float32(0), jnp.float32(1))) == 0
+        return least((queued(state[0])[0] == none).astype(jnp.float32)) == 0
 
-    progress = jnp.zeros((2 * q + 7, members, lanes), pool.masses.dtype)
-    state = jnp.arange(lanes, dtype=jnp.int32), queue[:, :lanes], progress, solved, slopes
-    return jax.lax.while_loop(unfinished, one_round, state)[3:]
+    positions, progress = (
+        jnp.arange(lanes, dtype=jnp.int32),
+        jnp.zeros((2 * q + 7, members, lanes), solved.dtype),
+    )
+    return jax.lax.while_loop(
+        unfinished, one_round, (positions, positions, progress, solved, slopes)
+    )[3:]
 
 
 def take(array: Array, indices: Array) -> Array:
@@ -156,7 +159,7 @@ def _load(pool: Pool, problems: Problems, real: Array, p: int, q: int) -> tuple[
     point = jnp.arange(p + q, dtype=jnp.int32)[:, None, None]
     position, is_row = jnp.where(point < p, point, point - p) + 1, point < p
     starts, widths = (jnp.where(is_row, *both) for both in (problems.starts, problems.widths))
-    slots = starts + jnp.where(position <= widths, position, 0)
+    slots = stored(starts + jnp.where(position <= widths, position, 0))
     masses, places = take(pool.masses, slots), take(pool.places, slots[:, 0])
     row_total, column_total = total(masses[:p]), total(masses[p:])
     mass, excess = jnp.maximum(row_total, column_total), row_total - column_total
@@ -164,7 +167,7 @@ def _load(pool: Pool, problems: Problems, real: Array, p: int, q: int) -> tuple[
     # Two empty measures become reservoir against reservoir, which costs nothing.
     missing = jnp.where(mass == 0, 1.0, jnp.maximum(jnp.where(is_row, -excess, excess), 0.0))
     is_reservoir = (point == p - 1) | (point == p + q - 1)
-    masses = jnp.where(is_reservoir, missing, masses) / jnp.where(mass == 0, 1.0, mass)
+    masses = stored(jnp.where(is_reservoir, missing, masses) / jnp.where(mass == 0, 1.0, mass))
 
     cells = places[:p, None] + places[p:]
     costs = [take(layer, cells) for layer in pool.costs]
@@ -195,18 +198,20 @@ def _add_slopes(
     def weighted(values: Array) -> Array:
         return jnp.where(finished, problems.weight * values, 0.0)
 
-    # At most 1 while they multiply the scalings, whose products come near to overflow.
-    shares, heaviest = weighted(mass), abs(weighted(mass)).max(axis=0)
-
-    def summed(left: Array, right: Array) -> Array:
-        left = jnp.where(finished, left * divide_or_zero(shares, heaviest), 0.0)
-        right = jnp.where(finished, right, 0.0)
-        if len(finished) == 1:
-            return left * right[None, :, 0]
-        return jnp.einsum("pwg,qwg->pqg", left, right, precision="highest")
-
-    plan = jnp.where(plans.kernel > 0, plans.kernel * summed(plans.u, plans.v), 0.0)
-    plan = heaviest * (plan + summed(plans.unsent, plans.unfilled))
+    if len(finished) == 1:
+        plan = jnp.where(finished, weighted(mass) * plans.matrices(), 0.0)
+    else:
+        # At most 1 while they multiply the scalings, whose products come near to overflow.
+        heaviest = abs(weighted(mass)).max(axis=0)
+        shares = divide_or_zero(weighted(mass), heaviest)
+        scaled, remainder = (
+            jnp.einsum("pwg,qwg->pqg", *both, precision="highest")
+            for both in jax.tree.map(
+                lambda part: jnp.where(finished, part, 0.0),
+                [(shares * plans.u, plans.v), (shares * plans.unsent, plans.unfilled)],
+            )
+        )
+        plan = heaviest * (jnp.where(plans.kernel > 0, plans.kernel * scaled, 0.0) + remainder)
     f, g, cost = unit * result.f, unit * result.g, unit * balanced.costs[SOLVED][:, :, None]
     # Adding mass to the lighter side drains its reservoir; adding it to the heavier side fills the
     # other one. Where the masses tie, the slope is the mean of the two.

@@ -32,6 +32,8 @@ Vectors: TypeAlias = Float[Array, "_points members groups"]
 def stored(array: Array) -> Array:
     """The same numbers, computed once. XLA would compute them again in each loop that reads them,
     for each entry of a matrix, unless they end in something as dear as a division."""
+    if jnp.issubdtype(array.dtype, jnp.integer):  # not negative
+        return lax.div(array, lax.ge(array, np.int32(0)).astype(array.dtype))
     return lax.div(array, lax.eq(array, array).astype(array.dtype))
 
 

@@ -79,7 +79,14 @@ class Plans(NamedTuple):
     unsent: Float[Array, "p members groups"]
     unfilled: Float[Array, "q members groups"]  # scaled to 1
 
+    def matrices(self) -> Float[Array, "p q groups"]:
+        """Of blocks. A shared kernel's plans are too many to write out."""
+        v, unfilled = self.v[None, :, 0], self.unfilled[None, :, 0]
+        return stored(self.u * (self.kernel * v) + self.unsent * unfilled)
+
     def price(self, cost: Float[Array, "p q groups"]) -> Float[Array, "members groups"]:
+        if self.u.shape[1] == 1:
+            return total(total(self.matrices(), 0, cost))[None]
         floats = jnp.finfo(cost.dtype)
         # Rounded up where it would underflow.
         charged = jnp.maximum(self.kernel * cost, jnp.minimum(self.kernel, floats.tiny))
@@ -190,9 +197,10 @@ def _plans(
     row_sums = jnp.minimum(product(kernel, v, axis=1), largest)
     u = stored(jnp.minimum(u, a / jnp.maximum(row_sums, tiny)))
     column_sums = jnp.minimum(product(kernel, u, axis=0), largest)
-    unsent, unfilled = jnp.maximum(a - u * row_sums, 0.0), jnp.maximum(b - v * column_sums, 0.0)
+    unsent = stored(jnp.maximum(a - u * row_sums, 0.0))
+    unfilled, noise = jnp.maximum(b - v * column_sums, 0.0), jnp.finfo(a.dtype).eps
     error = total(unfilled)
-    plans = Plans(kernel, u, v, unsent, (unfilled + tiny * b) / (error + tiny))
+    plans = Plans(kernel, u, v, unsent, stored((unfilled + noise * b) / (error + noise)))
 
     ratios = jnp.where(b > 0, v, 1.0) / jnp.where(b > 0, b, column_sums)
     g = kernel_g + epsilon * jnp.log(jnp.clip(ratios, tiny, 1 / tiny))

@@ -18,7 +18,7 @@ class Schedule(NamedTuple):
     patience: int  # rounds at one epsilon, after which it falls anyway
 
 
-BLOCKS = Schedule(1 / 16, 0.4, 16, (0.6, 0.8), 0.7, 30)
+BLOCKS = Schedule(1 / 40, 0.35, 16, (0.7, 0.9), 0.7, 30)
 SHARED = Schedule(1 / 12, 0.4, 8, (0.7, 0.75), 10.0, 3)
 SETTLED_ERROR = 0.01  # takes the place of `settled` on the way to a fixed epsilon
 # A shared kernel's gap is about epsilon over HOPE. Its steps converge from cold above the second.
@@ -31,6 +31,8 @@ HOPELESS = 100.0  # caps a problem's shortfall, so that a few cannot hold their 
 LEVELS_SHARE, LAST_SHARE = 0.85, 0.1
 # The default `atol`: this share of `rtol` times the cost scale, and at least so many allowances.
 FLOOR, NOISE_FLOOR = 1e-3, 8
+# Under differentiation the last step is sharper still, since the whole gradient follows its plan.
+SHARP_SHARE = 0.005
 # A gradient's problems: their share of `rtol`, and the shortfall that a shared kernel may leave.
 GRADIENT_SHARE, GRADIENT_SHORTFALL = 0.3, 10.0
 
@@ -51,7 +53,7 @@ SCREENING_EPSILON, SCREENING_COOLING, SCREENING_OVERSHOOT, SCREENING_STEPS = 1 /
 
 PLAIN_REDUCTION = 32  # XLA's CPU backend regroups a longer one
 # Each block shape adds a second or two of compilation, which fewer entries would not repay.
-ENTRIES_FOR_SHAPES = 2**22
+ENTRIES_FOR_SHAPES = 2**20
 LEAST_WIDTH = 4  # atoms have at most four neighbours
 USUAL_OVER_MEAN = 1.2  # the smallest block holds this much more than the mean neighbourhood
 LEAST_NODES = 31  # and in the last step, one plain reduction with the reservoir

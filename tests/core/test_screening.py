@@ -4,15 +4,16 @@ import jax
 import numpy as np
 import pytest
 from hypothesis import given
-from jaxdidm._transport import exact_callback, screening
-from jaxdidm._transport.balanced import Batch
 
-import jaxdidm as jd
-from jaxdidm._solvers.problem import Ground, Measures
+from jaxdidm._solvers.exact.solver import solve_all
+from jaxdidm._solvers.problem import Ground, Ragged
+from jaxdidm._solvers.sinkhorn import screening, tuning
+from jaxdidm._threads import Workers
 from tests.core.helpers import assert_brackets, cosine, generic, quick_jit
 from tests.strategies import graphs
 
 SIZE, COLUMNS = 44, 8
+rough_bounds, screened = quick_jit(screening.rough_bounds), quick_jit(screening.screened)
 
 
 def large(seed, size=SIZE, columns=COLUMNS, shift=0.0):
@@ -65,26 +66,26 @@ def test_node_distances_and_the_gradient_are_not_rough():
             assert cosine(*parts) >= 0.99, name
 
 
-@quick_jit
-def rough_and_exact(ground, rows, columns):
-    sides = Measures(None, rows), Measures(None, columns)
-    batch = Batch.all_pairs(jax.tree.map(lambda part: part[None], ground), *sides)
-    exact = exact_callback.solve_all(jd.Exact(), ground, *sides, prokhorov=False)
-    return *screening.rough_bounds(batch), exact
-
-
 @given(graphs(max_nodes=6, directed=True), graphs(max_nodes=6, directed=True))
-def test_rough_bounds_enclose_every_problem(float64, g, h):
+def test_rough_bounds_enclose_every_problem(precision, g, h):
     rng = np.random.default_rng([g.size, h.size])
     ground = Ground(3 * rng.random((6, 6)), *rng.random((2, 6)))
-    masses = (np.pad(graph.adjacency, (0, 6 - graph.size)) for graph in (g, h))
-    lower, upper, exact = rough_and_exact(ground, *masses)
-    assert np.all(lower <= exact + 1e-12) and np.all(exact <= upper + 1e-12)
+    masses = [np.pad(graph.adjacency, (0, 6 - graph.size)) for graph in (g, h)]
+    lower, upper = rough_bounds(Ground(*(np.stack([part] * 2) for part in ground)), *masses)
+    sides = [Ragged.from_widths([6] * 6, np.arange(36) % 6, own.ravel()) for own in masses]
+    exact = solve_all(ground, *(side.without_zeros() for side in sides), Workers(1))
+    assert np.all(lower <= exact) and np.all(exact <= upper)
 
 
 def test_most_node_pairs_are_left_unless_the_bounds_are_too_rough():
-    estimate = 1 + np.random.default_rng(0).random((50, 50), np.float32)
-    sides = np.ones(50), np.ones(50), np.ones((50, 50), bool), True
-    needed = quick_jit(screening.needed)
-    assert 0.02 <= needed(estimate, np.full((50, 50), 0.05), *sides).mean() < 0.2
-    assert needed(estimate, np.full((50, 50), 0.5), *sides).all()
+    kept = 1 + np.random.default_rng(0).random((50, 50), np.float32)
+    unknown = np.stack([0 * kept, np.inf * kept])
+    effort = screening.Effort(*tuning.ATTEMPTS[0], True, True, unknown)
+    target = jd.Sinkhorn()._target(0.5, kept, 1.0)
+
+    def solved(width):
+        rough = np.stack([0 * kept, 0 * kept + width])
+        return screened(target, effort, rough, kept, 1.0, (np.ones(50), np.ones(50)))[0].mean()
+
+    assert 0.02 <= solved(0.05) < 0.2
+    assert solved(0.5) > 0.95
