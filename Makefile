@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-torch lint benchmark
+.PHONY: demo test test-torch lint benchmark cuda-report
 
 demo: .venv/.installed
 	$(BIN)/python examples/nearest_amino_acids.py
@@ -24,6 +24,16 @@ lint: .venv/.installed
 
 benchmark: .venv/.installed
 	$(BIN)/python -m experiments.benchmark
+
+# The plugin lies apart, since JAX would look for a card whenever it is on the path.
+cuda-report: .venv/.cuda-plugin
+	PYTHONPATH=.venv/.cuda-plugin $(BIN)/python -m experiments.cuda_report $(WORKS)
+
+.venv/.cuda-plugin: .venv/.installed
+	rm -rf $@
+	version=$$($(BIN)/python -c "import jaxlib; print(jaxlib.__version__)") && \
+	$(INSTALL) --no-deps --target $@ \
+		jax-cuda12-plugin==$$version jax-cuda12-pjrt==$$version nvidia-cuda-nvcc-cu12
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,7 @@ import pytest
 import jaxdidm as jd
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PUBLIC = [jd, jd.graphons, jd.io, jd.nn, jd.plot, jd.refinement, jd.sklearn]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -64,14 +64,16 @@ def test_links_lead_to_files_and_headings(page):
 
 
 def test_the_readme_lists_every_page_and_every_figure_is_shown():
-    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in text_of(PAGES[0])] == []
+    assert [
+        p.name for p in PAGES[1:] if f"({p.relative_to(ROOT).as_posix()})" not in text_of(PAGES[0])
+    ] == []
     everything, figures = "".join(map(text_of, PAGES)), (ROOT / "docs" / "figures").iterdir()
     assert [path.name for path in figures if f"figures/{path.name})" not in everything] == []
 
 
 @pytest.mark.parametrize("module", PUBLIC, ids=lambda module: module.__name__)
 def test_the_reference_lists_just_the_public_names(module):
-    page = text_of(ROOT / "docs" / "reference.md")
+    page = text_of(ROOT / "docs" / "reference" / "api.md")
     section = page.partition(f"## {module.__name__}\n")[2].partition("\n## ")[0]
     first_cells = "".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE))
     names = {name for name in module.__all__ if getattr(module, name) not in PUBLIC}

@@ -42,7 +42,9 @@ class OnNodes(Transport):
     def repeat(self, next_level: NextLevel, cost: Array, weights: list[Array]) -> Array:
         def one_level(cost: Array, own: tuple[Array, Any]) -> tuple[Array, Any]:
             weight, self.given = own
-            return next_level(cost, 1, weight), self.kept
+            cost, kept = next_level(cost, 1, weight), self.kept
+            self.given = self.kept = None  # or the loop's tracers would outlive it
+            return cost, kept
 
         if weights:
             all_levels = jnp.asarray(weights, cost.dtype), self.given
@@ -194,6 +196,7 @@ def _attempts(
         transport.wanted &= is_last
         outcome = transport.outcome(cost, values, no)
         outcome = jax.tree.map(lambda new, old: jnp.where(is_last, new, old), outcome, last)
+        transport.wanted, transport.given, transport.kept = valid, None, None
         return turn + 1, cost, outcome._replace(values=values)
 
     unknown = jnp.zeros((depth, *first.shape), first.dtype).at[:, UPPER].set(jnp.inf)

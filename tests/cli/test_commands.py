@@ -137,7 +137,7 @@ def test_figures(run):
 
 
 def test_the_docs_name_every_option(run):
-    page = (AMINO_ACIDS.parents[1] / "docs" / "command-line.md").read_text()
+    page = (AMINO_ACIDS.parents[1] / "docs" / "reference" / "command-line.md").read_text()
     helped = "".join(run(f"{command} --help").out for command in _COMMANDS)
     flag = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
     assert set(flag.findall(page)) == set(flag.findall(helped))
@@ -145,7 +145,7 @@ def test_the_docs_name_every_option(run):
 
 def test_the_commands_in_the_docs_run(run):
     shutil.copytree(AMINO_ACIDS.parent, "examples")
-    page = (AMINO_ACIDS.parents[1] / "docs" / "command-line.md").read_text()
+    page = (AMINO_ACIDS.parents[1] / "docs" / "reference" / "command-line.md").read_text()
     commands = re.findall(r"^\$ jaxdidm (.*)$", page, re.MULTILINE)
     assert {shlex.split(command)[0] for command in commands} == set(_COMMANDS)
     for command in commands:

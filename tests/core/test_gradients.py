@@ -4,9 +4,9 @@ import dataclasses
 
 import jax
 import numpy as np
-import ot
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import jaxdidm as jd
 from tests import reference
@@ -107,28 +107,42 @@ def test_exact_in_float32(layout):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-def is_nearly_tied(solution, g, h):
-    """Whether a change of 0.1% of the distance in one node pair would swap the last plan."""
-    cost = np.asarray(solution.node_distances[: g.size, : h.size], float)
-    masses = (graph.node_weights / graph.node_weights.sum() for graph in (g, h))
-    plan, duals = ot.emd(*masses, cost, log=True)
-    return (cost - duals["u"][:, None] - duals["v"])[plan == 0].min() < 1e-3 * solution.value
+def looked_up(table):
+    return jd.DIDM(cost=lambda x, y: table[x[0].astype(int), y[0].astype(int)])
 
 
-def test_sinkhorn_points_the_way_of_the_exact_gradient(layout):
-    whole, by_part, lengths = [], [], []
+@quick_jit
+def slopes_in_the_costs(table, g, h):
+    return jax.value_and_grad(
+        lambda t: jd.distance(g, h, metric=looked_up(t), solver=jd.Sinkhorn())
+    )(table)
+
+
+@given(g=graphs(max_nodes=6), h=graphs(max_nodes=6), seed=st.integers(0, 999), ties=st.booleans())
+def test_sinkhorns_gradient_is_a_supergradient_within_the_bracket(layout, g, h, seed, ties):
+    """The distance is concave in the feature costs, so it lies under its tangent, ties or not."""
+    rng = np.random.default_rng(seed)
+    g, h = (dataclasses.replace(x, features=np.arange(x.size)) for x in (g, h))
+    table = rng.integers(3, size=(6, 6)) / 2 if ties else rng.random((6, 6))
+    value, slopes = jax.device_get(slopes_in_the_costs(table, padded(g, layout), padded(h, layout)))
+    assert slopes.min() >= 0
+    # At 0 a plan must be cheap, and where it is absent it must be missed by no cheaper one.
+    for other in (0 * table, 2 * table, rng.random((6, 6)), 1.0 * (slopes < 0.01)):
+        there = reference.didm(g, h, cost=lambda x, y, other=other: other[int(x[0]), int(y[0])])
+        slack = 1e-2 * (value + there) + 1e-4
+        assert there <= value + np.sum(slopes * (other - table)) + slack
+
+
+def test_sinkhorn_points_the_way_of_the_exact_gradient_as_a_rule(layout):
+    """Near a tie the exact gradient jumps, so this is a claim about the median."""
+    cosines, lengths = [], []
     for seed in range(100):
         g, h = generic_pair(seed, layout)
-        results = [gradients(g, h, solver, layout) for solver in (jd.Sinkhorn(), jd.Exact())]
-        if is_nearly_tied(results[1].solution, g, h):  # not generic: the exact gradient jumps here
-            continue
-        parts = [result.parts() for result in results]
+        parts = [gradients(g, h, solver, layout).parts() for solver in (jd.Sinkhorn(), jd.Exact())]
         found, expected = (np.concatenate(part, axis=None) for part in parts)
-        whole.append(cosine(found, expected))
-        by_part.append(list(map(cosine, *parts)))
+        cosines.append(list(map(cosine, *parts)))
         lengths.append(np.linalg.norm(found) / np.linalg.norm(expected))
-    assert len(whole) > 80 and min(whole) >= 0.99
-    assert np.median(by_part, axis=0).min() >= 0.99
+    assert np.median(cosines, axis=0).min() >= 0.99
     np.testing.assert_allclose(lengths, 1, atol=0.05)
 
 

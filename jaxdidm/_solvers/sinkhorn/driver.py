@@ -96,15 +96,23 @@ def drive(
     lanes, (p, q) = min(lanes, length), (convenient(width) + 1 for width in shape)
 
     def queued(positions: Array) -> Array:
-        return jnp.where(positions < length, take(queue, jnp.minimum(positions, length - 1)), none)
+        numbers = queue if lanes == length else take(queue, jnp.minimum(positions, length - 1))
+        return jnp.where(positions < length, numbers, none)
+
+    def in_hand(numbers: Array) -> tuple[Problems, _Loaded, Balanced]:
+        real = numbers < none
+        problems = describe(jnp.minimum(jnp.where(real, numbers, numbers[0]), none - 1))
+        return problems, *_load(pool, problems, real, p, q)
+
+    whole = in_hand(queue) if lanes == length else None  # as on a GPU, nothing is left to load
 
     def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
         positions, earlier, progress, solved, slopes = state
-        # XLA may compute `done` twice and round it apart, so only `positions` depends on it.
-        progress, numbers = jnp.where(positions == earlier, progress, 0.0), queued(positions)
-        real = numbers < none
-        problems = describe(jnp.minimum(jnp.where(real, numbers, numbers[0]), none - 1))
-        loaded, balanced = _load(pool, problems, real, p, q)
+        if whole is None:
+            # XLA may compute `done` twice and round it apart, so only `positions` depends on it.
+            progress = jnp.where(positions == earlier, progress, 0.0)
+        numbers = queued(positions)
+        (problems, loaded, balanced), real = whole or in_hand(numbers), numbers < none
         offset, scale = problems.price * abs(loaded.excess), loaded.mass * loaded.unit
         extent, target = loaded.mass * loaded.largest, problems.target
         # The masses were rounded, and so is each sum. Either moves the value by a share of this.

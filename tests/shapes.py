@@ -1,0 +1,50 @@
+"""The checker that `conftest` gives to jaxtyping. It reads array annotations and no others."""
+
+import functools
+import inspect
+import typing
+
+import numpy as np
+from jaxtyping import AbstractArray, jaxtyped
+
+
+def _shape_of(annotation):
+    options = (
+        (annotation, *typing.get_args(annotation))
+        if "|" in repr(annotation) or "Optional" in repr(annotation)
+        else (annotation,)
+    )
+    return next((x for x in options if inspect.isclass(x) and issubclass(x, AbstractArray)), None)
+
+
+@functools.cache
+def _fields(kind):
+    shapes = {name: _shape_of(hint) for name, hint in kind.__annotations__.items()}
+    return {name: shape for name, shape in shapes.items() if shape}
+
+
+def check(name, value, shape):
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        with jaxtyped("context"):  # a named tuple's axes are its own
+            for field, own in _fields(type(value)).items():
+                check(f"{name}.{field}", getattr(value, field), own)
+    elif shape is not None and value is not None:
+        array = value if hasattr(value, "shape") else np.asarray(value)
+        if not isinstance(array, shape):
+            raise TypeError(f"{name} is {array.dtype}{array.shape}, not {shape}")
+
+
+def checked(function):
+    signature = inspect.signature(function)
+    shapes = {name: _shape_of(own.annotation) for name, own in signature.parameters.items()}
+    returns = _shape_of(signature.return_annotation)
+
+    @functools.wraps(function)
+    def wrapped(*arguments, **options):
+        for name, value in signature.bind(*arguments, **options).arguments.items():
+            check(name, value, shapes[name])
+        result = function(*arguments, **options)
+        check("the result", result, returns)
+        return result
+
+    return wrapped
