@@ -9,6 +9,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from jaxtyping import install_import_hook
 
+import tests.shapes  # noqa: F401
+
 _WITH_SHAPES = ("_cascade", "_metrics", "_solvers.sinkhorn", "_solvers.exact.callback")
 with install_import_hook([f"jaxdidm.{name}" for name in _WITH_SHAPES], "tests.shapes.checked"):
     import jaxdidm as jd
@@ -59,6 +61,13 @@ def data_folder():
 def as_users_compile(monkeypatch):
     """For the processes that the test starts."""
     monkeypatch.setenv("XLA_FLAGS", os.environ["JAXDIDM_USERS_XLA_FLAGS"])
+
+
+@pytest.fixture
+def usual_promotion():
+    """The tests run under JAX's strict settings, which optax's schedules do not."""
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
 
 
 @pytest.fixture

@@ -2,18 +2,18 @@
 
 import functools
 import inspect
+import numbers
+import types
 import typing
 
+import jax
 import numpy as np
 from jaxtyping import AbstractArray, jaxtyped
 
 
 def _shape_of(annotation):
-    options = (
-        (annotation, *typing.get_args(annotation))
-        if "|" in repr(annotation) or "Optional" in repr(annotation)
-        else (annotation,)
-    )
+    optional = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    options = typing.get_args(annotation) if optional else [annotation]
     return next((x for x in options if inspect.isclass(x) and issubclass(x, AbstractArray)), None)
 
 
@@ -28,9 +28,9 @@ def check(name, value, shape):
         with jaxtyped("context"):  # a named tuple's axes are its own
             for field, own in _fields(type(value)).items():
                 check(f"{name}.{field}", getattr(value, field), own)
-    elif shape is not None and value is not None:
+    elif shape is not None and isinstance(value, jax.Array | np.ndarray | numbers.Number):
         array = value if hasattr(value, "shape") else np.asarray(value)
-        if not isinstance(array, shape):
+        if array.dtype != jax.dtypes.float0 and not isinstance(array, shape):
             raise TypeError(f"{name} is {array.dtype}{array.shape}, not {shape}")
 
 

@@ -20,7 +20,7 @@ from jaxdidm._cascade.missing_derivatives import refuse_now
 from jaxdidm._cascade.pair import Pair
 from jaxdidm._solvers.exact import callback
 from jaxdidm._solvers.exact.solver import Exact
-from jaxdidm._solvers.problem import Ground, Slopes
+from jaxdidm._solvers.problem import Ground, Measures, Slopes
 from jaxdidm._solvers.sinkhorn import pool, tuning
 from jaxdidm._solvers.sinkhorn.solver import Bracket
 
@@ -81,19 +81,20 @@ class _Replay(traced.OnNodes):
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         solver = self.fixed.solver
+        sides = self.pair.rows.neighbourhoods, self.pair.columns.neighbourhoods
         values = self.given if isinstance(solver, Exact) else solver._estimate(self.given)
-        return _recorded(self._inputs(ground, 0), values, (self.fixed, kept, weight))
+        return _recorded(self._inputs(ground, *sides), values, (self.fixed, kept, weight))
 
     def graphs(self, ground: Ground) -> Array:
         """A linear function with the last step's slopes."""
-        inputs = self._inputs(ground, 1)
+        inputs = self._inputs(ground, self.pair.rows.nodes, self.pair.columns.nodes)
         terms = jax.tree.map(lambda slope, own: jnp.sum(slope * own), self.last, inputs)
         return sum(jax.tree.leaves(terms))
 
-    def _inputs(self, ground: Ground, family: int) -> Slopes:
+    def _inputs(self, ground: Ground, rows: Measures, columns: Measures) -> Slopes:
         """What the problems depend on, laid out like their slopes."""
-        masses = (side[family].masses for side in (self.pair.rows, self.pair.columns))
-        return Slopes(ground, *masses, getattr(self.pair.solver, "epsilon", None))
+        epsilon = getattr(self.pair.solver, "epsilon", None)
+        return Slopes(ground, rows.masses, columns.masses, epsilon)
 
 
 @jax.custom_vjp

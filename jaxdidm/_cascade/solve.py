@@ -120,7 +120,8 @@ def _solve_concrete(
         values, cost = exact.run()
         if values[0, 0] > np.finfo(working_dtype()).max:
             raise ValueError(f"the distance, {values[0, 0]:g}, overflows {working_dtype()}")
-        bracket = Bracket(*[np.asarray(values[0, 0], working_dtype())] * 3, np.True_)
+        value = np.asarray(values[0, 0], working_dtype())
+        bracket = Bracket(value, value, value, np.True_)
         if not details:
             return bracket, None, None
         return bracket, exact.between_nodes(cost), exact.coupling(cost, values[0, 0])

@@ -16,7 +16,7 @@ from jaxdidm._cascade.recurrence import NextLevel, Transport, cascade, levels
 from jaxdidm._metrics.base import coupling_ground, ground
 from jaxdidm._solvers.exact import callback
 from jaxdidm._solvers.exact.solver import Exact
-from jaxdidm._solvers.problem import LOWER, UPPER, Ground, Slopes
+from jaxdidm._solvers.problem import LOWER, UPPER, Ground, Measures, Slopes
 from jaxdidm._solvers.sinkhorn import pool, screening, tuning
 from jaxdidm._solvers.sinkhorn.solver import Bracket
 
@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     node_distances: Float[Array, "n m"]
     coupling: Float[Array, "n m"] | None
     # What a derivative needs: each level's values, and the last step's slopes.
-    values: Float[Array, "depth *layers n m"] | None
+    values: Float[Array, "depth *layers n m"]
     slopes: Slopes | None
 
 
@@ -81,15 +81,16 @@ def run(pair: Pair, *, slopes: bool, share: float = tuning.LAST_SHARE) -> Outcom
 
 class _ExactNodes(OnNodes):
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
-        self.kept = self._solve(ground, 0)
+        self.kept = self._solve(
+            ground, self.pair.rows.neighbourhoods, self.pair.columns.neighbourhoods
+        )
         return self.kept
 
     def graphs(self, ground: Ground) -> Array:
-        return self._solve(ground, 1)
+        return self._solve(ground, self.pair.rows.nodes, self.pair.columns.nodes)
 
-    def _solve(self, ground: Ground, family: int) -> Array:
+    def _solve(self, ground: Ground, *sides: Measures) -> Array:
         pair, prokhorov = self.pair, self.pair.metric.rule().prokhorov
-        sides = pair.rows[family], pair.columns[family]
         return callback.solve_all(pair.solver, ground, *sides, prokhorov=prokhorov)
 
 
@@ -126,7 +127,8 @@ class _SinkhornNodes(OnNodes):
         solved, _ = pool.solve(ground, rows, columns, todo, target, finish=finish, **options)
         values = solver._values(solved)
         if bounds is not None:
-            values = jnp.where(todo, screening.closest(values, bounds), bounds) * pair.active
+            values = jnp.where(todo, screening.closest(values, bounds), bounds)
+            values = jnp.where(pair.active, values, 0.0)
         self.kept = values, solver.epsilon is not None and solved.shortfall.max() > 1
         return values
 
@@ -190,7 +192,8 @@ def _attempts(
         screen, is_last = pair.screen & (attempt < len(attempts) - 1), level == depth - 1
         # Under vmap this runs until every pair has finished, and must cost those that have nothing.
         transport.wanted = unfinished(state)
-        transport.given = screening.Effort(*attempts[attempt], screen, is_last, last.values[level])
+        effort = *attempts[attempt], screen, is_last, last.values[level]
+        transport.given = screening.Effort(*effort)
         cost = next_level(jnp.where(level == 0, first, cost), 1, weights[level])
         values = last.values.at[level].set(transport.kept[0])
         transport.wanted &= is_last

@@ -165,7 +165,7 @@ def measures(
         size = np.repeat([own.sum() for own in np.split(weights, graphs.offsets[1:-1])], sizes)
         scale, stay = metric.neighbourhoods(degrees, size)
         masses, nodes = masses * scale[senders], metric.node_masses(weights, degrees)
-        nodes = np.where(graph_totals(nodes) == 0, weights, nodes)
+        nodes = nodes + (graph_totals(nodes) == 0) * weights
         nodes = nodes if blanks else nodes / graph_totals(nodes)
     count, points = len(weights) + blanks, receivers.astype(np.int64) + blanks
     if edge_kinds is not None:

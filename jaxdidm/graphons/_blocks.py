@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdidm._arrays import Array, as_floats, is_traced, namespace, whole_number
+from jaxdidm._arrays import Array, as_floats, is_traced, namespace, usual_settings, whole_number
 from jaxdidm._graph.checks import usable_weight
 from jaxdidm._graph.graph import Graph
 from jaxdidm.graphons._graphon import ASYMMETRY, Graphon, Sparsity, checked_share
@@ -43,11 +43,13 @@ class BlockModel(Graphon):
         self._set("signal", _checked_signal(self.signal, len(self.probabilities)))
         self._check_sparsity()
 
+    @usual_settings()
     def to_graph(self, resolution: int | None = None) -> Graph:
         if resolution is not None:
             whole_number(resolution, "resolution", 1)
         return Graph.from_dense(self._table(), self.signal, node_weights=self.weights)
 
+    @usual_settings()
     def locate(self, positions: Any, resolution: int | None = None) -> Array:
         return self._blocks(self._checked_positions(positions))
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm import _memory
-from jaxdidm._arrays import Array, as_floats, is_traced, namespace, whole_number
+from jaxdidm._arrays import Array, as_floats, is_traced, namespace, usual_settings, whole_number
 from jaxdidm._graph.graph import Graph
 from jaxdidm._settings import Settings, checked_number
 from jaxdidm.graphons import _draws
@@ -41,6 +41,7 @@ class Graphon(Settings, abc.ABC):
     sparsity: Sparsity
     dimension: int = 1
 
+    @usual_settings()
     def sample(
         self,
         key: Array,

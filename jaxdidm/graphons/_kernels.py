@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdidm._arrays import Array, is_traced, namespace, whole_number, working_dtype
+from jaxdidm._arrays import Array, is_traced, namespace, usual_settings, whole_number, working_dtype
 from jaxdidm._graph.graph import Graph
 from jaxdidm._settings import checked_number
 from jaxdidm.graphons._graphon import Graphon, Sparsity, require_dense_fits
@@ -31,6 +31,7 @@ class _OnCube(Graphon):
             if len(shape) > 1 or 0 in shape:
                 raise ValueError(f"signal must return a number or a vector; got shape {shape}")
 
+    @usual_settings()
     def to_graph(self, resolution: int | None = None) -> Graph:
         cells = self._grid_shape(resolution)
         require_dense_fits(cells[0] ** self.dimension, f"a grid of resolution {resolution:,}")
@@ -38,6 +39,7 @@ class _OnCube(Graphon):
         centres = (corners.reshape(-1, *self._position_shape) + 0.5) / cells[0]
         return Graph.from_dense(self._matrix(centres), self._features(centres))
 
+    @usual_settings()
     def locate(self, positions: Any, resolution: int | None = None) -> Array:
         cells, positions = self._grid_shape(resolution), self._checked_positions(positions)
         corners = (positions.reshape(-1, self.dimension) * cells[0]).astype(int)
@@ -57,6 +59,7 @@ class _OnCube(Graphon):
     def _squared_distances(self, first: Array, second: Array) -> Array:
         return ((first - second) ** 2).reshape(-1, self.dimension).sum(axis=1)
 
+    @usual_settings()
     def _result_shape(self, function: Any, name: str, arguments: int) -> tuple[int, ...]:
         position = jax.ShapeDtypeStruct(self._position_shape, working_dtype())
         try:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxdidm._arrays import Array, divide_or_zero, is_traced, whole_number
+from jaxdidm._arrays import Array, divide_or_zero, is_traced, usual_settings, whole_number
 from jaxdidm._cascade.solve import distance
 from jaxdidm._collections.pairwise import pairwise
 from jaxdidm._graph import device
@@ -85,6 +85,7 @@ class _Region(NamedTuple):
         return _Point(self.radius, divide_or_zero(self.max_mass, mass))
 
 
+@usual_settings()
 def attack(
     model: MPNN,
     graph: Graph,

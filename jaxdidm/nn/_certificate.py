@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxdidm._arrays import Array, is_traced
+from jaxdidm._arrays import Array, is_traced, usual_settings
 from jaxdidm._graph.graph import Graph
 from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DIDM
@@ -34,6 +34,7 @@ class _Bounds(NamedTuple):
         return jnp.maximum(self.slope, self.norm)
 
 
+@usual_settings()
 def lipschitz_bound(
     model: MPNN,
     radius: float,
@@ -84,6 +85,7 @@ def lipschitz_bound(
     return chain(model.readout, "readout").slope() * pooled
 
 
+@usual_settings()
 def certified_radius(
     model: MPNN,
     graph: Graph,

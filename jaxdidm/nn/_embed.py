@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdidm._arrays import Array, round_up, working_dtype
+from jaxdidm._arrays import Array, round_up, usual_settings, working_dtype
 from jaxdidm._colours import colouring
 from jaxdidm._graph import device
 from jaxdidm._graph.collection import Collection
@@ -79,6 +79,7 @@ def pack(graphs: list[Graph], normalize: str | float) -> Packed:
     return Packed(stacked, owners, places, [graphs[index] for index in large], per_union)
 
 
+@usual_settings()
 def run_packed(model: MPNN, packed: Packed) -> jax.Array:
     outputs = [model(graph)[None] for graph in packed.large]
     if packed.unions is not None:

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdidm._arrays import Array, divide_or_zero, is_traced, whole_number
+from jaxdidm._arrays import Array, divide_or_zero, is_traced, usual_settings, whole_number
 from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm.nn._operators import SpectralOperator, report, require_signs
 from jaxdidm.nn._shifts import Shift, root
@@ -62,6 +62,7 @@ class FilterOperator(eqx.Module):
         marks = sorted([-beyond, -remainder, remainder, beyond, *values])
         self._bands = tuple(tuple(marks[at - 1 : at + 2]) for at in map(marks.index, values))
 
+    @usual_settings()
     def __call__(self, graph: Graph) -> jax.Array:
         """`[n, out_size]`: the output function, and zeros on padding."""
         require_signal(graph)

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from jaxdidm._arrays import Array, whole_number, working_dtype
+from jaxdidm._arrays import Array, usual_settings, whole_number, working_dtype
 from jaxdidm._graph import device
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.graph import Graph
@@ -80,10 +80,12 @@ class MPNN(eqx.Module):
         """The distance that the model is Lipschitz in: DIDM with its depth and `normalize`."""
         return DIDM(self.depth, self.normalize)
 
+    @usual_settings()
     def __call__(self, graph: Graph) -> jax.Array:
         """The output vector. It is NaN if a traced graph holds bad numbers."""
         return _output(self, self._checked(graph))
 
+    @usual_settings()
     def node_states(self, graph: Graph) -> jax.Array:
         """`[n, d]`: each node's last state, and zeros on padding."""
         return _node_states(self, self._checked(graph))

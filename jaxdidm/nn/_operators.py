@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxdidm._arrays import Array, is_traced, whole_number
+from jaxdidm._arrays import Array, is_traced, usual_settings, whole_number
 from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._shifts import checked_shift
 from jaxdidm.nn._spectrum import SPECTRAL_SHIFTS, TOLERANCE, Spectrum, checked_tolerance, spectrum
@@ -52,6 +52,7 @@ class _ModalOperator(eqx.Module):
             for shape, key in zip(shapes, jax.random.split(key, len(shapes)), strict=True)
         )
 
+    @usual_settings()
     def __call__(self, graph: Graph | Spectrum) -> jax.Array:
         """`[n, out_size]`: the output function, and zeros on padding.
 
@@ -199,7 +200,7 @@ def report(modes: Spectrum, *, signs: bool) -> None:
             "chance can move them. If the graph is a sample, they may be repeated or beyond "
             "the rank in its limit; use fewer modes or more nodes",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

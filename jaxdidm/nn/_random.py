@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxdidm import _memory
-from jaxdidm._arrays import Array, whole_number
+from jaxdidm._arrays import Array, usual_settings, whole_number
 from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._embed import Packed, pack, run_packed
 from jaxdidm.nn._limits import concrete_graphs
@@ -26,6 +26,7 @@ class RandomDistances:
     max: np.ndarray
 
 
+@usual_settings()
 def random_distances(
     build: Callable[[Array], MPNN],
     graphs: Iterable[Graph] | Graph,

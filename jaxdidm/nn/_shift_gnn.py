@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from jaxdidm._arrays import Array, whole_number
+from jaxdidm._arrays import Array, usual_settings, whole_number
 from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm.nn._shifts import SHIFTS, Shift, checked_shift
 
@@ -85,6 +85,7 @@ class ShiftGNN(eqx.Module):
         """`[n, out_size]`: each node's output, and zeros on padding."""
         return self._run(graph)[0]
 
+    @usual_settings()
     def _run(self, graph: Graph) -> tuple[Array, Array]:
         require_single(graph)
         if graph.features.shape[-1] != self.in_size:

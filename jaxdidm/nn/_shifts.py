@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from jaxdidm._arrays import Array, as_floats, divide_or_zero, is_traced
+from jaxdidm._arrays import Array, as_floats, divide_or_zero, is_traced, usual_settings
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm.nn._measures import GraphMeasures
@@ -47,6 +47,7 @@ class Shift:
         return self.measures.without_padding(values) * validity
 
 
+@usual_settings()
 def polynomial_filter(graph: Graph, coefficients: Any, *, shift: str = "adjacency") -> jax.Array:
     """`sum_k coefficients[k] * S^k f` for the graph's features f, as an `[n, d]` array.
 

@@ -10,7 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm import _memory
-from jaxdidm._arrays import Array, as_floats, divide_or_zero, is_traced, whole_number
+from jaxdidm._arrays import (
+    Array,
+    as_floats,
+    divide_or_zero,
+    is_traced,
+    usual_settings,
+    whole_number,
+)
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph, require_single
 from jaxdidm._settings import checked_number
@@ -49,31 +56,37 @@ class Spectrum:
     tolerance: float = dataclasses.field(metadata={"static": True})
 
     @property
+    @usual_settings()
     def coefficients(self) -> Array:
         """`[m]`: the signal's inner product with each eigenfunction."""
         return ((self.measure * self.signal)[..., None] * self.eigenfunctions).sum(axis=-2)
 
     @property
+    @usual_settings()
     def beyond_rank(self) -> Array:
         """`[m]`: the eigenvalue is 0, to within `tolerance` times the largest."""
         return abs(self.eigenvalues) <= self._resolution
 
     @property
+    @usual_settings()
     def repeated(self) -> Array:
         """`[m]`: it is that near to another, or in magnitude to one that was left out."""
         return (self._gaps <= self._resolution) & ~self.beyond_rank
 
     @property
+    @usual_settings()
     def near_zero(self) -> Array:
         """`[m]`: the coefficient is at most `tolerance` times the signal's norm."""
         norm = jnp.sqrt((self.measure * self.signal**2).sum(axis=-1, keepdims=True))
         return abs(self.coefficients) <= self.tolerance * norm
 
     @property
+    @usual_settings()
     def noisy(self) -> Array:
         """`[m]`: `noise` could hide that the limit's mode is repeated or beyond its rank."""
         return self._gaps < self.noise
 
+    @usual_settings()
     def with_signal(self, signal: Any) -> "Spectrum":
         """The same modes with another signal, `[n]` or `[n, 1]`. Nothing is diagonalised again."""
         signal, shape = as_floats(signal, "signal"), self.measure.shape
@@ -96,6 +109,7 @@ class Spectrum:
         return jnp.minimum(gaps, abs(values) - self.remainder[..., None])
 
 
+@usual_settings()
 def spectrum(
     graph: Graph, num_modes: int, *, shift: str = "adjacency", tolerance: float = TOLERANCE
 ) -> Spectrum:
@@ -219,6 +233,7 @@ def _leading(matrix: Array, count: int) -> tuple[Array, Array, Array]:
 
 
 @_leading.defjvp
+@usual_settings()
 def _leading_jvp(count: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     # eigh's own rule divides by every gap, and padding or a low rank repeats the eigenvalue 0.
     values, vectors, kept, following = _diagonalise(primals[0], count)

@@ -35,7 +35,7 @@ def test_cut_distance(tmp_path):
     assert float(cliques[1]["cut_lower"]) > 0.1
 
 
-def test_operator_learning(tmp_path):
+def test_operator_learning(tmp_path, usual_promotion):
     rows, gaps = run(operator_learning, tmp_path, "errors.csv", "filter_form.csv")
     errors = {
         (row["signals"], row["network"]): float(row["nonlinear"])

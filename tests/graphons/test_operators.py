@@ -89,7 +89,9 @@ def test_equivariance_to_node_order(order):
 def test_signs_of_eigenfunctions_change_nothing(kind):
     model, modes = build(kind), jd.nn.spectrum(GRAPH, 2)
     for signs in itertools.product(np.float32([1, -1]), repeat=2):
-        flipped = dataclasses.replace(modes, eigenfunctions=modes.eigenfunctions * np.array(signs))
+        flipped = dataclasses.replace(
+            modes, eigenfunctions=modes.eigenfunctions * np.array([signs])
+        )
         np.testing.assert_allclose(model(flipped), model(GRAPH), atol=1e-6)
 
 
@@ -127,7 +129,7 @@ def test_the_filter_form_diagonalises_nothing_and_trains_only_the_mlp():
 
 def test_gradients_pass_the_repeated_zeros_of_padding(float64):
     def summary(values, functions, coefficients):
-        return values @ np.array([1, 2]) + (functions[:4] * coefficients)[:, 1] @ np.arange(4)
+        return values @ np.array([1.0, 2]) + coefficients[1] * functions[:4, 1] @ np.arange(4.0)
 
     def of_graph(graph):
         modes = jd.nn.spectrum(graph, 2)

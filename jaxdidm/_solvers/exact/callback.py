@@ -82,7 +82,7 @@ def _each_in_batch(
 
     def run_one(index: int) -> None:
         own = Ground(*(part[index] for part in ground))
-        rows, columns = (_ragged(*side, index) for side in sides)
+        rows, columns = (_ragged(points, precise, index) for points, precise in sides)
         if all(np.isfinite(part).all() for part in (*own, rows.masses, columns.masses)):
             parts = one(own, rows, columns, *(x[index] for x in rest), workers=inner, **options)
             with np.errstate(over="ignore"):

@@ -49,14 +49,14 @@ class Problems(NamedTuple):
 
 
 class Solved(NamedTuple):
-    """An entry for each problem. The driver holds some of these as the columns of one array."""
+    """An entry for each problem. The driver holds those asked for as one array's columns."""
 
-    lower: Float[Array, "*problems"] | None = None
-    upper: Float[Array, "*problems"] | None = None
-    value: Float[Array, "*problems"] | None = None
-    shortfall: Float[Array, "*problems"] | None = None  # 1 or less meets the target
-    extent: Float[Array, "*problems"] | None = None  # its mass times its largest cost
-    entropy: Float[Array, "*problems"] | None = None  # the value's slope in epsilon
+    lower: Float[Array, "*problems"] = None
+    upper: Float[Array, "*problems"] = None
+    value: Float[Array, "*problems"] = None
+    shortfall: Float[Array, "*problems"] = None  # 1 or less meets the target
+    extent: Float[Array, "*problems"] = None  # its mass times its largest cost
+    entropy: Float[Array, "*problems"] = None  # the value's slope in epsilon
 
 
 class PoolSlopes(NamedTuple):
@@ -166,7 +166,7 @@ def _load(pool: Pool, problems: Problems, real: Array, p: int, q: int) -> tuple[
     """Both sides at once. A point past a measure's width stands for its reservoir."""
     point = jnp.arange(p + q, dtype=jnp.int32)[:, None, None]
     position, is_row = jnp.where(point < p, point, point - p) + 1, point < p
-    starts, widths = (jnp.where(is_row, *both) for both in (problems.starts, problems.widths))
+    starts, widths = (jnp.where(is_row, x[0], x[1]) for x in (problems.starts, problems.widths))
     slots = stored(starts + jnp.where(position <= widths, position, 0))
     masses, places = take(pool.masses, slots), take(pool.places, slots[:, 0])
     row_total, column_total = total(masses[:p]), total(masses[p:])

@@ -46,13 +46,13 @@ def solve(
     target = jax.tree.map(lambda part: jnp.asarray(part, dtype), target)
     wanted = True, True, entropic, entropic or finish is not None, extent, entropic
     fields = tuple(itertools.compress(Solved._fields, wanted))
-    solved, slopes = jax.ShapeDtypeStruct((*todo.shape, len(fields)), dtype), None
+    columns_of_solved, slopes = jax.ShapeDtypeStruct((*todo.shape, len(fields)), dtype), None
     if weights is not None:
         one_layer = jax.tree.map(lambda part: jax.ShapeDtypeStruct(part.shape[1:], dtype), ground)
         slopes = Slopes(one_layer, rows.masses, columns.masses)
     arguments = ground, rows, columns, todo, target, weights, finish
     found, slopes = batching.on_device(
-        _solve_tables, (solved, slopes), *arguments, fields=fields, **options
+        _solve_tables, (columns_of_solved, slopes), *arguments, fields=fields, **options
     )
     solved = Solved(**{name: found[..., at] for at, name in enumerate(fields)})
     if slopes is not None and entropic:
@@ -274,7 +274,7 @@ def solve_concrete(
             measures = np.where(swap, [other, x], [x, other])[:, np.arange(length) % len(x)]
             own = price, target._replace(slack=np.resize(slack[x, y], length))
             found, slopes = _solve_listed(
-                *(pool, np.int32([starts[measures], widths[measures]]), np.int32(len(x))),
+                *(pool, np.array([starts[measures], widths[measures]], np.int32), np.int32(len(x))),
                 *jax.tree.map(lambda part: np.asarray(part, dtype), own),
                 slopes,
                 shape=(p, q),
@@ -300,7 +300,8 @@ def _solve_listed(
     def describe(numbers: Array) -> Problems:
         ones = jnp.ones(numbers.shape, price.dtype)
         own = jax.tree.map(lambda part: take(part, numbers) if part.ndim else part * ones, target)
-        return Problems(*take(measures, numbers), price * ones, own, ones)
+        starts, widths = take(measures, numbers)
+        return Problems(starts, widths, price * ones, own, ones)
 
     numbers = jnp.arange(measures.shape[-1], dtype=jnp.int32)
     queue = jnp.where(numbers < count, numbers, len(numbers))[None]

@@ -111,10 +111,11 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
     schedule, mean = tuning.SHARED if shared else tuning.BLOCKS, problems.mean
     steps = min(max_steps, schedule.steps)
 
-    first, least_epsilon = schedule.first_epsilon, tuning.least_epsilon(dtype, shared)
+    first: Array = schedule.first_epsilon
+    least_epsilon: Array = tuning.least_epsilon(dtype, shared)
     if goal.epsilon is not None:
         least_epsilon = jnp.maximum(goal.epsilon, least_epsilon)
-    elif shared:
+    elif goal.average is not None and shared:
         # Bounds cost as much as the steps, so it starts at an epsilon that may pass, if it can.
         hope = tuning.HOPE * goal.average / mean(1 / goal.absolute)
         first = jnp.where(hope > tuning.COLDEST_START, jnp.minimum(hope, first), first)
@@ -145,13 +146,14 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
         shortfalls = jnp.where(faithful & (epsilon <= goal.epsilon), shortfalls, jnp.inf)
         settled = mean(error) <= tuning.SETTLED_ERROR
     shortfalls = jnp.fmin(shortfalls, tuning.HOPELESS)
-    shortfall, cooling = mean(shortfalls), schedule.cooling
+    shortfall = mean(shortfalls)
+    cooling: Array = schedule.cooling
     done = (mean((shortfalls > 1).astype(dtype)) == 0) | ~jnp.isfinite(mean(priced))
     done |= (progress.rounds + 2) * steps > max_steps
     if shared:  # blocks finish what it cannot
         stalled = shortfall > tuning.STALLED * progress.shortfall
         done |= stalled & (epsilon <= least_epsilon) & (progress.rounds_at_epsilon > 0)
-        if goal.epsilon is None:
+        if goal.average is not None and goal.epsilon is None:
             done |= shortfall <= goal.average
             cooling = jnp.clip(tuning.AIM * goal.average / shortfall, cooling, tuning.AIM)
 
