@@ -65,7 +65,7 @@ def as_users_compile(monkeypatch):
 
 @pytest.fixture
 def usual_promotion():
-    """The tests run under JAX's strict settings, which optax's schedules do not."""
+    """The tests run under JAX's strict settings, which optax's schedules and ott's solver do not."""
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         yield
 

@@ -18,6 +18,8 @@ from experiments import (
     recover_graph,
 )
 
+pytestmark = pytest.mark.usefixtures("usual_promotion")
+
 
 def run(experiment, output, table, *arguments):
     experiment.main(["--quick", "--output", str(output), *map(str, arguments)])

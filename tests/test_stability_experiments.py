@@ -18,6 +18,9 @@ def output(tmp_path):
     return tmp_path / "new" / "folder"
 
 
+pytestmark = pytest.mark.usefixtures("usual_promotion")
+
+
 def run(experiment, output, data_folder=None):
     data = ["--data", str(data_folder)] if data_folder else []
     experiment.main(["--quick", "--output", str(output), *data])

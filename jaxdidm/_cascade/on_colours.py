@@ -171,7 +171,7 @@ class SinkhornColours(_OnColours):
 
 
 def require_finite(costs: np.ndarray) -> None:
-    if not costs.max() <= np.finfo(working_dtype()).max:
+    if not float(costs.max()) <= tuning.largest_number(working_dtype()):
         raise ValueError(
             f"the costs overflow {working_dtype()}; scale the features down, or use Exact()"
         )

@@ -146,10 +146,12 @@ class _SinkhornNodes(OnNodes):
         masses = (
             side.neighbourhoods.masses.sum(axis=1).max() for side in (pair.rows, pair.columns)
         )
+        # Ordinary features' rounding is within the floor, even where all the costs are 0.
+        unit = jnp.minimum(pair.feature_cost[1].max() / jnp.finfo(cost.dtype).eps, 1.0)
         bracket = solver._bracket(
             solver._values(solved)[:, 0, 0],
             missed | (solver.epsilon is not None and solved.shortfall.max() > 1),
-            solved.extent[0, 0] + pair.metric.depth * jnp.maximum(*masses),
+            jnp.maximum(solved.extent[0, 0] + pair.metric.depth * jnp.maximum(*masses), unit),
             *(pair.metric.depth, sum(pair.active.shape), cost.dtype),
         )
         return Outcome(bracket, solver._estimate(cost), found and found.ground.cost, values, found)

@@ -107,7 +107,7 @@ class Recipe:
             for start in range(0, len(places), size):
                 workers.check()
                 # The last batch is filled up with repeats, so that it compiles nothing new.
-                batch = np.resize(np.array(places[start : start + size]), (size, 2))
+                batch: np.ndarray = np.resize(np.array(places[start : start + size]), (size, 2))
                 pairs = [(tile.rows.graphs[i], tile.columns.graphs[j]) for i, j in batch]
                 found = solve_dense(pairs, self.metric, self.solver)
                 for name, matrix in parts.items():

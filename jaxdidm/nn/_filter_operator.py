@@ -45,6 +45,7 @@ class FilterOperator(eqx.Module):
     # For each mode: the next eigenvalue below, its own, and the next above. Static, so not trained.
     _bands: tuple[tuple[float, ...], ...] = eqx.field(static=True)
 
+    @usual_settings()
     def __init__(self, operator: SpectralOperator, limit: Graph, *, degree: int) -> None:
         if not isinstance(operator, SpectralOperator):
             raise ValueError(f"operator must be a SpectralOperator; got {type(operator).__name__}")

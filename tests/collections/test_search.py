@@ -62,7 +62,7 @@ def test_on_arbitrary_graphs(plain, options, k):
 
 
 def test_with_a_cost_that_is_not_symmetric(precision):
-    metric = jd.DIDM(1, cost=lambda x, y: jnp.sum(jnp.maximum(x - y, 0) * jnp.arange(3)))
+    metric = jd.DIDM(1, cost=lambda x, y: jnp.sum(jnp.maximum(x - y, 0) * jnp.arange(3.0)))
     assert_as_the_matrix(molecules(2, seed=1), molecules(12), 3, metric)
 
 

@@ -15,7 +15,7 @@ from tests.core.helpers import assert_brackets, quick_jit
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["blocks", "shared kernel"])
-def test_entropic_plans_are_those_of_otts_solver(shared, float64):
+def test_entropic_plans_are_those_of_otts_solver(shared, float64, usual_promotion):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         from ott.geometry.geometry import Geometry

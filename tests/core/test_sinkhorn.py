@@ -1,6 +1,8 @@
 """Sinkhorn's bracket holds the exact value, and closes to the tolerance asked for."""
 
-import warnings
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,13 +72,14 @@ def test_data_set_cases(case, read):
         assert_brackets(result, expected, f"depth {depth}")
 
 
-@pytest.mark.parametrize(("rtol", "share"), [(1e-2, 0.999), (1e-3, 0.99)])
-def test_all_of_mutag(read, rtol, share):
+@pytest.mark.parametrize(("rtol", "share"), [(1e-2, 1.0), (1e-3, 0.99)])
+def test_all_of_mutag(read, data_folder, rtol, share, tmp_path, as_users_compile):
     data, pairs = read("MUTAG", "degree"), np.triu_indices(188, 1)
     expected = jd.pairwise(data, solver=jd.Exact()).value
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*did not converge")
-        result = jd.pairwise(data, solver=jd.Sinkhorn(rtol))
+    options = ["--features", "degree", "--solver", "sinkhorn", "--rtol", str(rtol)]
+    command = ["-m", "jaxdidm", "pairwise", data_folder / "MUTAG", "-o", tmp_path / "bounds.npz"]
+    subprocess.run([sys.executable, *command, *options], check=True)
+    result = SimpleNamespace(**np.load(tmp_path / "bounds.npz"))
     assert result.value.dtype == np.float32
     assert_brackets(result, expected)
     assert result.converged[pairs].mean() >= share

@@ -160,7 +160,7 @@ def test_the_gradient_matches_differences_and_is_finite_at_zero(float64):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(at_zero))
 
 
-def test_no_violation_on_mutag_before_and_after_training(data_folder):
+def test_no_violation_on_mutag_before_and_after_training(usual_promotion, data_folder):
     data = jd.io.read(data_folder / "MUTAG", features="labels")
     classes = np.unique(data.labels, return_inverse=True)[1]
     distances = jd.pairwise(data.graphs, solver=jd.Exact()).value

@@ -117,7 +117,8 @@ def drive(
         extent, target = loaded.mass * loaded.largest, problems.target
         # The masses were rounded, and so is each sum. Either moves the value by a share of this.
         rounding = tuning.rounding(scale.dtype, p + q) * (extent + loaded.mass * problems.price)
-        rounding += jnp.finfo(scale.dtype).tiny
+        in_range = loaded.mass <= tuning.largest_number(scale.dtype)
+        rounding += jnp.where(in_range, jnp.finfo(scale.dtype).tiny, jnp.inf)
         absolute = target.relative * offset + target.slack
         absolute += jnp.maximum(target.scaled * extent, rounding)
         goal = Goal(

@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float
 
 from jaxdidm._arrays import Array, namespace, usual_settings, working_dtype
 from jaxdidm._solvers import batching
-from jaxdidm._solvers.problem import Ground, Measures, Ragged, Slopes
+from jaxdidm._solvers.problem import UPPER, Ground, Measures, Ragged, Slopes
 from jaxdidm._solvers.sinkhorn import tuning
 from jaxdidm._solvers.sinkhorn.driver import Pool, PoolSlopes, Problems, Solved, Target, drive, take
 from jaxdidm._solvers.sinkhorn.layouts import convenient
@@ -50,10 +50,12 @@ def solve(
     if weights is not None:
         one_layer = jax.tree.map(lambda part: jax.ShapeDtypeStruct(part.shape[1:], dtype), ground)
         slopes = Slopes(one_layer, rows.masses, columns.masses)
-    arguments = ground, rows, columns, todo, target, weights, finish
+    in_range = jnp.all(ground.cost[UPPER] <= tuning.largest_number(dtype))
+    arguments = ground, rows, columns, todo & in_range, target, weights, finish
     found, slopes = batching.on_device(
         _solve_tables, (columns_of_solved, slopes), *arguments, fields=fields, **options
     )
+    found = jnp.where(in_range, found, jnp.nan)
     solved = Solved(**{name: found[..., at] for at, name in enumerate(fields)})
     if slopes is not None and entropic:
         slopes = slopes._replace(epsilon=jnp.sum(weights * solved.entropy))

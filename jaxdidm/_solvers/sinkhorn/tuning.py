@@ -83,6 +83,11 @@ def rounding(dtype: Array, points: Array) -> Array:
     return (8 + points / 8) * float(np.finfo(dtype).eps)
 
 
+def largest_number(dtype: Array) -> float:
+    """Of a cost or a mass. XLA divides by way of the reciprocal, which must not underflow."""
+    return float(np.finfo(dtype).max) / 16
+
+
 def log_range(dtype: Array) -> float:
     """Scalings stay within exp(+-this), which leaves room for their products with the kernel."""
     return 0.77 * float(np.log(np.finfo(dtype).max))
