@@ -127,12 +127,13 @@ class SinkhornColours(_OnColours):
         sides = self.rows.neighbourhoods[level - 1], self.columns.neighbourhoods[level - 1]
         kept, share = (
             kept[LOWER] if np.ndim(kept) else kept,
-            tuning.LEVELS_SHARE / self.metric.depth,
+            tuning.COLOURS_LEVELS_SHARE / self.metric.depth,
         )
         return self._solve(ground, *sides, self.solver._target(share, kept, weight), plans=False)
 
     def graphs(self, ground: Ground) -> Array:
-        target = self.solver._target(tuning.LAST_SHARE, 0.0, 1.0)
+        share = tuning.LAST_SHARE if self.wants_plan else tuning.COLOURS_LAST_SHARE
+        target = self.solver._target(share, 0.0, 1.0)
         return self._solve(ground, self.rows.graphs, self.columns.graphs, target, self.wants_plan)
 
     def _solve(

@@ -13,7 +13,7 @@ from jaxdidm._cascade import feature_cost
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import pad_dense
-from jaxdidm._metrics.base import Metric, refuse_stay_with_edges
+from jaxdidm._metrics.base import Metric, Rule, refuse_stay_with_edges
 from jaxdidm._solvers import batching
 from jaxdidm._solvers.exact.solver import Exact
 from jaxdidm._solvers.problem import Measures
@@ -102,7 +102,9 @@ class Pair:
             [jax.ShapeDtypeStruct((*own.masses.shape, 8), np.uint8) for own in side[:2]]
             for side in sides
         ]
-        found = batching.on_host(_precise, shapes, self.metric, [side.weights for side in sides])
+        own, weights = self.metric.rule(), [side.weights for side in sides]
+        rule = Rule(surplus="blank" if own._blank else 1.0, edge_features=own.edge_features)
+        found = batching.on_host(_precise, shapes, self.metric, weights, rule=rule)
         rows, columns = (
             side._replace(
                 neighbourhoods=side.neighbourhoods._replace(precise=neighbourhoods),
@@ -143,7 +145,7 @@ def _side(graph: Graph, metric: Metric) -> Side:
     if rule.undirected and points is None:
         checked.append(1e-6 * edge_weights - abs(edge_weights - edge_weights.T))
     weights = edge_weights, None if points is None else node_weights[points], node_weights
-    masses, nodes = _masses(metric, *weights)
+    masses, nodes = _masses(metric, rule, *weights)
     checked += [masses, nodes, node_weights.sum() - jnp.finfo(nodes.dtype).tiny]
 
     edge_ends, own = None, jnp.arange(size, dtype=jnp.int32)
@@ -168,19 +170,20 @@ def _side(graph: Graph, metric: Metric) -> Side:
 
 def _masses(
     metric: Metric,
+    rule: Rule,
     edge_weights: Float[Array, "*batch n slots"],
     end_weights: Float[Array, "*batch n slots"] | None,
     node_weights: Float[Array, "*batch n"],
 ) -> tuple[Array, Array]:
     """The neighbourhoods' masses and the nodes'. Without `end_weights`, slot i is node i."""
-    xp, rule, dense = namespace(node_weights), metric.rule(), end_weights is None
+    xp, dense = namespace(node_weights), end_weights is None
     masses = edge_weights * (node_weights[..., None, :] if dense else end_weights)
     degrees, active = masses.sum(axis=-1), node_weights != 0
     size = xp.broadcast_to(node_weights.sum(axis=-1, keepdims=True), degrees.shape)
     scale, stay = metric.neighbourhoods(degrees, size)
     masses = xp.where(active, scale, 0.0)[..., None] * masses
     if stay is not None:
-        refuse_stay_with_edges(metric)
+        refuse_stay_with_edges(metric, rule)
         stay = xp.where(active, stay, 0.0)[..., None]
         own = xp.eye(degrees.shape[-1], dtype=masses.dtype)
         masses = masses + stay * own if dense else xp.concatenate([stay, masses], axis=-1)
@@ -192,8 +195,8 @@ def _masses(
     return xp.pad(masses, [*batch, (1, 0), (own_slot, 0)]), xp.pad(nodes, [*batch, (0, 0), (1, 0)])
 
 
-def _precise(metric: Metric, sides: Any) -> Any:
+def _precise(metric: Metric, sides: Any, *, rule: Rule) -> Any:
     metric = jax.tree.map(lambda number: number[:, None].astype(np.float64), metric)
     sides = jax.tree.map(lambda weights: weights.astype(np.float64), sides)
-    masses = [_masses(metric, *weights) for weights in sides]
+    masses = [_masses(metric, rule, *weights) for weights in sides]
     return jax.tree.map(lambda own: np.array(own, order="C")[..., None].view(np.uint8), masses)

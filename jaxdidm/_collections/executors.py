@@ -19,7 +19,7 @@ from jaxdidm._collections.recipe import Parts, Recipe
 from jaxdidm._collections.tiles import Block, Tile, Tiling
 from jaxdidm._memory import TABLE_BYTES
 from jaxdidm._solvers.exact.solver import Exact
-from jaxdidm._threads import Workers, completions
+from jaxdidm._threads import Workers, available_cores, completions
 
 Solved = Generator[tuple[Tile, Parts], None, None]
 
@@ -65,12 +65,14 @@ def _on_devices(recipe: Recipe, tiles: list[Tile]) -> Solved:
     for device in local_devices():
         idle.put(device)
     workers = Workers(idle.qsize())
+    # XLA runs these small programs on one core each.
+    threads = available_cores() // workers.threads if jax.default_backend() == "cpu" else 1
 
     def solve(tile: Tile) -> Parts:
         device = idle.get()
         try:
             with jax.default_device(device):
-                return recipe.solve(tile, workers.alone())
+                return recipe.solve(tile, Workers(max(1, threads), workers.stopped))
         finally:
             idle.put(device)
 

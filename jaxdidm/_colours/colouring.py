@@ -171,7 +171,7 @@ def measures(
     if edge_kinds is not None:
         points += edge_kinds * count
     if stay is not None:
-        refuse_stay_with_edges(metric)
+        refuse_stay_with_edges(metric, metric.rule())
         own = np.arange(len(weights))
         senders, points = np.append(senders, own), np.append(points, own + blanks)
         masses = np.append(masses, stay)

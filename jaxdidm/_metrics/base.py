@@ -138,6 +138,6 @@ def without_cost(metric: Metric) -> Metric:
     return rest
 
 
-def refuse_stay_with_edges(metric: Metric) -> None:
-    if metric.rule().edge_features:
+def refuse_stay_with_edges(metric: Metric, rule: Rule) -> None:
+    if rule.edge_features:
         raise ValueError(f"{type(metric).__name__} reads edge features, so no mass can stay put")

@@ -5,7 +5,6 @@ and `weighted_levels` gives depths 0 to 2 one structure.
 """
 
 import dataclasses
-import functools
 import json
 from pathlib import Path
 
@@ -29,22 +28,6 @@ VARIANTS = {
 # Sinkhorn solves the sparse shape on gathered blocks, and the dense one with a shared kernel.
 NODES = {"sparse": 8, "dense": 12}
 COLUMNS = 3
-
-
-@functools.cache
-def _quick_options():
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-    for name, value in list(options.items()):
-        try:
-            jax.jit(lambda x: x, compiler_options={name: value}).lower(0.0).compile()
-        except jax.errors.JaxRuntimeError:  # this XLA has no such option
-            del options[name]
-    return options if jax.default_backend() == "cpu" else {}
-
-
-def quick_jit(function):
-    """An outermost `jax.jit` that compiles in a third of the time, to slower machine code."""
-    return jax.jit(function, compiler_options=_quick_options())
 
 
 def pair_of(case):
@@ -109,7 +92,7 @@ def weighted_levels(depth=2):
 DEPTH_2 = weighted_levels(2)
 
 
-@quick_jit
+@jax.jit
 def _solve(g, h, metric, solver):
     return jd.solve(g, h, metric=metric, solver=solver)
 
@@ -136,7 +119,7 @@ class Gradients:
         ]
 
 
-@quick_jit
+@jax.jit
 def _gradients(*arguments):
     def value(g, h, metric, solver):
         solution = jd.solve(g, h, metric=metric, solver=solver)

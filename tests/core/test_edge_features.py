@@ -21,7 +21,6 @@ from tests.core.helpers import (
     gradients,
     moved,
     padded,
-    quick_jit,
 )
 from tests.reference import PlainGraph
 from tests.strategies import dense, didm_options, graphs, sparse
@@ -152,7 +151,7 @@ def test_entropic_value_and_gradient_through_from_edges(float64):
         return jd.distance(first, dense(h), metric=METRIC, solver=jd.Sinkhorn(epsilon=0.3))
 
     direction = pair(4)[0].edge_features
-    with_slope = quick_jit(lambda x, dx: jax.jvp(value, [x], [dx]))
+    with_slope = jax.jit(lambda x, dx: jax.jvp(value, [x], [dx]))
     found = with_slope(g.edge_features[ends], direction[ends])
     here, ahead, behind = (
         reference.didm(moved(g, "edge_features", step * direction), h, epsilon=0.3, **OPTIONS)

@@ -19,7 +19,6 @@ from tests.core.helpers import (
     generic_pair,
     gradients,
     moved,
-    quick_jit,
     weighted_levels,
 )
 from tests.reference import PlainGraph
@@ -155,7 +154,7 @@ def test_both_modes_with_a_learned_cost_and_annealing(sizes, metric, float64):
         learned = dataclasses.replace(metric, cost=ScaledCost(scales))
         return jd.distance(first, dense(h), metric=learned, solver=jd.Sinkhorn(epsilon=epsilon))
 
-    @quick_jit
+    @jax.jit
     def both_modes(point, tangent):
         result, forward = jax.linearize(value, *point)
         return result, forward(*tangent), jax.linear_transpose(forward, *point)(1.0)

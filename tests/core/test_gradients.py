@@ -25,7 +25,6 @@ from tests.core.helpers import (
     padded,
     pair_of,
     path,
-    quick_jit,
     weighted_levels,
 )
 from tests.reference import PlainGraph
@@ -111,7 +110,7 @@ def looked_up(table):
     return jd.DIDM(cost=lambda x, y: table[x[0].astype(int), y[0].astype(int)])
 
 
-@quick_jit
+@jax.jit
 def slopes_in_the_costs(table, g, h):
     return jax.value_and_grad(
         lambda t: jd.distance(g, h, metric=looked_up(t), solver=jd.Sinkhorn())
@@ -234,6 +233,6 @@ def test_an_edge_listed_twice_shares_its_slope(float64):
         g = jd.Graph.from_edges([(0, 1), (1, 0)], edge_weights=weights)
         return jd.distance(g, h, metric=jd.DIDM(1), solver=jd.Exact())
 
-    both = quick_jit(jax.value_and_grad(value))
+    both = jax.jit(jax.value_and_grad(value))
     np.testing.assert_allclose(both(np.array([0.4, 0.4]))[1], [-0.25, -0.25])
     assert np.isnan(both(np.array([0.4, 0.5]))[0])

@@ -11,7 +11,7 @@ from jaxdidm._solvers.problem import Ground, Measures
 from jaxdidm._solvers.sinkhorn import pool, tuning
 from jaxdidm._solvers.sinkhorn.driver import Target
 from tests.collections.helpers import molecules
-from tests.core.helpers import assert_brackets, quick_jit
+from tests.core.helpers import assert_brackets
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["blocks", "shared kernel"])
@@ -25,7 +25,7 @@ def test_entropic_plans_are_those_of_otts_solver(shared, float64, usual_promotio
     cost, weights = rng.random((5, 7)), rng.random((3, 2))
     a, b = rng.dirichlet(np.ones(5), 3), rng.dirichlet(np.ones(7), 2)
 
-    @quick_jit
+    @jax.jit
     def pooled(cost):
         ground = Ground(jax.numpy.stack([cost] * 3), np.ones((3, 5)), np.ones((3, 7)))
         sides = Measures(None, a, np.full(3, 5)), Measures(None, b, np.full(2, 7))
@@ -35,7 +35,7 @@ def test_entropic_plans_are_those_of_otts_solver(shared, float64, usual_promotio
             ground, *sides, todo, target, weights, finish, max_steps=5000, usual_width=4
         )
 
-    @quick_jit
+    @jax.jit
     def reference(a, b):
         return solve(Geometry(cost, epsilon=epsilon), a, b, threshold=1e-11).matrix
 
@@ -65,7 +65,7 @@ def test_a_batch_with_a_hub_through_queues_of_several_shapes(monkeypatch):
             found = jd.solve(g.replace(features=features), h, solver=solver)
             return found.value, jax.lax.stop_gradient(found)
 
-        return quick_jit(jax.vmap(jax.grad(one, has_aux=True)))(firsts.features, firsts, seconds)
+        return jax.jit(jax.vmap(jax.grad(one, has_aux=True)))(firsts.features, firsts, seconds)
 
     (slopes, found), (expected, _) = batch(jd.Sinkhorn()), batch(jd.Exact())
     assert_brackets(found, jd.pairwise(graphs, graphs[::-1], solver=jd.Exact()).value.diagonal())
@@ -75,7 +75,7 @@ def test_a_batch_with_a_hub_through_queues_of_several_shapes(monkeypatch):
 
 def test_an_empty_batch(solver):
     none = jax.tree.map(lambda leaf: leaf[:0], jd.stack(molecules(2)))
-    assert quick_jit(jax.vmap(lambda g: jd.distance(g, g, solver=solver)))(none).shape == (0,)
+    assert jax.jit(jax.vmap(lambda g: jd.distance(g, g, solver=solver)))(none).shape == (0,)
 
 
 def test_no_tracer_leaks(solver):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
-from tests.core.helpers import generic, padded, quick_jit
+from tests.core.helpers import generic, padded
 
 CALLBACK = r"custom_call @\w*callback|stablehlo\.(send|recv|outfeed)"
 SOLVERS = {"rtol": jd.Sinkhorn(), "epsilon": jd.Sinkhorn(epsilon=0.1)}
@@ -58,7 +58,7 @@ def test_every_matrix_product_has_full_precision(mode, layout):
 
 def bytes_needed(solver, size, depth):
     g = jd.Graph.from_dense(np.ones((size, size)), np.ones((size, 8)))
-    memory = quick_jit(value_and_gradient(solver, depth)).lower(g, g).compile().memory_analysis()
+    memory = jax.jit(value_and_gradient(solver, depth)).lower(g, g).compile().memory_analysis()
     return memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
 
 

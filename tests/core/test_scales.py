@@ -19,7 +19,6 @@ from tests.core.helpers import (
     generic,
     gradients,
     path,
-    quick_jit,
     solve_jitted,
 )
 from tests.reference import PlainGraph
@@ -43,9 +42,9 @@ def test_timestamps_as_features():
 
 def test_timestamps_that_a_jitted_function_closes_over(solver):
     g, h = map(sparse, timestamps())
-    found = quick_jit(lambda solver: jd.solve(g, h, solver=solver))(solver)
+    found = jax.jit(lambda solver: jd.solve(g, h, solver=solver))(solver)
     if found.solver == "exact":  # it has no numbers to trace
-        found = quick_jit(lambda metric: jd.solve(g, h, metric=metric, solver=solver))(
+        found = jax.jit(lambda metric: jd.solve(g, h, metric=metric, solver=solver))(
             jd.DIDM(level_weights=[1, 1])
         )
     assert_solves(found, 448 / 9)
@@ -188,3 +187,9 @@ def test_the_bracket_under_jit(kind, layout, pair, depth):
     metric = at_depth_8(metrics(kind, depth))
     found = solve_jitted(*pair, jd.Sinkhorn(), layout, metric)
     assert_holds(None if np.isnan(found.value) else found, *pair, metric)
+
+
+def test_the_bracket_as_users_compile(as_users_compile):
+    """Optimised code fuses and reorders the arithmetic, and so rounds differently."""
+    tests = [f"{__file__}::test_the_bracket_under_jit[sum-{way}]" for way in ("sparse", "dense")]
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], check=True)

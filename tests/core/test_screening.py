@@ -9,11 +9,11 @@ from jaxdidm._solvers.exact.solver import solve_all
 from jaxdidm._solvers.problem import Ground, Ragged
 from jaxdidm._solvers.sinkhorn import screening, tuning
 from jaxdidm._threads import Workers
-from tests.core.helpers import assert_brackets, cosine, generic, quick_jit
+from tests.core.helpers import assert_brackets, cosine, generic
 from tests.strategies import graphs
 
 SIZE, COLUMNS = 44, 8
-rough_bounds, screened = quick_jit(screening.rough_bounds), quick_jit(screening.screened)
+rough_bounds, screened = jax.jit(screening.rough_bounds), jax.jit(screening.screened)
 
 
 def large(seed, size=SIZE, columns=COLUMNS, shift=0.0):
@@ -37,7 +37,7 @@ PAIRS = {
 }
 
 
-@quick_jit
+@jax.jit
 def bracket(g, h, metric):
     found = jd.solve(g, h, metric=metric, solver=jd.Sinkhorn())
     return jax.tree.map(lambda leaf: leaf if leaf.ndim == 0 else None, found)
@@ -56,7 +56,7 @@ def test_node_distances_and_the_gradient_are_not_rough():
         found = jd.solve(g, h, solver=solver)
         return found.value, jax.lax.stop_gradient(found).node_distances
 
-    slopes = quick_jit(jax.grad(value, has_aux=True))
+    slopes = jax.jit(jax.grad(value, has_aux=True))
     for name in ("generic", "padded", "shifted"):
         (found, close), (expected, exact) = (
             slopes(*PAIRS[name], solver) for solver in (jd.Sinkhorn(), jd.Exact())

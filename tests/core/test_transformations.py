@@ -17,7 +17,6 @@ from tests.core.helpers import (
     differences,
     exact,
     generic,
-    quick_jit,
     solve_jitted,
     unstack,
 )
@@ -56,13 +55,13 @@ def scanned(function):
 NESTINGS = {
     "vmap grad": lambda f: jax.vmap(jax.grad(f)),
     "grad vmap": lambda f: jax.grad(summed(jax.vmap(f))),
-    "jit vmap grad": lambda f: quick_jit(jax.vmap(jax.grad(f))),
+    "jit vmap grad": lambda f: jax.jit(jax.vmap(jax.grad(f))),
     "vmap grad jit": lambda f: jax.vmap(jax.grad(jax.jit(f))),
     "grad jit vmap": lambda f: jax.grad(summed(jax.jit(jax.vmap(f)))),
-    "jit vmap jacfwd": lambda f: quick_jit(jax.vmap(jax.jacfwd(f))),
-    "jit grad scan": lambda f: quick_jit(jax.grad(summed(scanned(f)))),
-    "jit grad vmap checkpoint": lambda f: quick_jit(jax.grad(summed(jax.vmap(jax.checkpoint(f))))),
-    "jit grad vmap vmap": lambda f: quick_jit(
+    "jit vmap jacfwd": lambda f: jax.jit(jax.vmap(jax.jacfwd(f))),
+    "jit grad scan": lambda f: jax.jit(jax.grad(summed(scanned(f)))),
+    "jit grad vmap checkpoint": lambda f: jax.jit(jax.grad(summed(jax.vmap(jax.checkpoint(f))))),
+    "jit grad vmap vmap": lambda f: jax.jit(
         jax.grad(lambda batch: jax.vmap(jax.vmap(f))(jnp.stack([batch, batch])).sum() / 2)
     ),
 }
@@ -93,7 +92,7 @@ def test_all_pairs_by_two_vmaps(layout, float64):
     def value(g, h):
         return jd.distance(g, h, solver=jd.Exact())
 
-    all_pairs = quick_jit(jax.vmap(jax.vmap(value, (None, 0)), (0, None)))
+    all_pairs = jax.jit(jax.vmap(jax.vmap(value, (None, 0)), (0, None)))
     found = all_pairs(jd.stack(map(build, FIRSTS)), jd.stack(map(sparse, SECONDS)))
     expected = [[reference.didm(g, h) for h in SECONDS] for g in FIRSTS]
     np.testing.assert_allclose(found, expected, atol=1e-9)
@@ -113,7 +112,7 @@ def test_one_bad_pair_spoils_only_itself(solver, layout):
             first = first.replace(adjacency=first.to_dense())
         return jd.solve(first, dense(h), metric=METRIC, solver=solver)
 
-    solve_all = quick_jit(jax.vmap(solve))
+    solve_all = jax.jit(jax.vmap(solve))
     one_nan = [(0, (17, 0, 0), np.nan)]
     others = [(0, (3, 1, 1), np.inf), (1, (4, 0), -1.0), (1, (5, 0), np.nan), (1, (6, 0), np.inf)]
     others += [(2, (7, 0), -1.0), (2, (8, 0), np.nan), (2, (9, slice(None)), 0.0)]
@@ -146,7 +145,7 @@ def test_bad_traced_settings_give_nan(layout):
 def test_a_bad_pair_has_a_nan_gradient_and_its_neighbours_do_not():
     features = FEATURES.copy()
     features[1, 0, 0] = np.nan
-    slopes = quick_jit(jax.grad(summed(jax.vmap(in_features(jd.Exact())))))(features)
+    slopes = jax.jit(jax.grad(summed(jax.vmap(in_features(jd.Exact())))))(features)
     assert np.isnan(slopes[1]).all()
     np.testing.assert_allclose(slopes[::2], expected_slopes()[::2], atol=1e-5)
 
@@ -196,7 +195,7 @@ def test_a_coupling_can_leave_grad_as_auxiliary_data():
         solution = solution_in_features(features)
         return solution.value, solution.coupling
 
-    slopes, coupling = quick_jit(jax.grad(value, has_aux=True))(FEATURES[0])
+    slopes, coupling = jax.jit(jax.grad(value, has_aux=True))(FEATURES[0])
     np.testing.assert_allclose(slopes, expected_slopes()[0], atol=1e-5)
     np.testing.assert_allclose(coupling.sum(axis=1), FIRSTS[0].shares, atol=1e-6)
 
@@ -218,7 +217,7 @@ def test_a_cost_may_close_over_traced_parameters(float64):
         for step in 1e-6 * np.eye(3)
     ]
     np.testing.assert_allclose(
-        quick_jit(jax.grad(value))(scales), np.divide(expected, 2e-6), atol=1e-6
+        jax.jit(jax.grad(value))(scales), np.divide(expected, 2e-6), atol=1e-6
     )
 
 
@@ -229,7 +228,7 @@ class NetworkCost(eqx.Module):
         return jnp.sum((self.network(u) - self.network(v)) ** 2)
 
 
-def test_a_network_is_learned_through_the_distance():
+def test_a_network_is_learned_through_the_distance(usual_promotion):
     g, h = sparse(FIRSTS[0]), sparse(SECONDS[1])
     cost = NetworkCost(eqx.nn.MLP(3, 2, 8, 1, key=jax.random.key(0)))
     optimiser = optax.adam(0.02)

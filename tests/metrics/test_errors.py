@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
-from tests.core.helpers import quick_jit
 from tests.metrics.helpers import KINDS, exact, name
 
 EDGE = jd.Graph.from_edges([(0, 1)], [0.0, 0.5])
@@ -38,7 +37,7 @@ def test_a_bad_traced_setting_spoils_its_own_pair_alone(kind):
     def distance(setting):
         return jd.distance(EDGE, other, metric=kind(1, setting), solver=jd.Exact(threads=1))
 
-    values = quick_jit(jax.vmap(distance))(np.array([0.5, -0.5, np.nan, 1.5]))
+    values = jax.jit(jax.vmap(distance))(np.array([0.5, -0.5, np.nan, 1.5]))
     assert values[0] == pytest.approx(exact(EDGE, other, kind(1, 0.5)))
     assert np.isnan(values[1:]).tolist() == [True, True, kind is jd.WL]
 
@@ -51,7 +50,7 @@ def test_wl_names_a_directed_graph(solver):
 
 
 def test_a_traced_directed_graph_gives_nan_under_wl():
-    distance = quick_jit(lambda g: jd.distance(g, EDGE, metric=jd.WL(1), solver=jd.Exact()))
+    distance = jax.jit(lambda g: jd.distance(g, EDGE, metric=jd.WL(1), solver=jd.Exact()))
     assert np.isnan(distance(ARROW))
 
 

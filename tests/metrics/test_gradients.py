@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
-from tests.core.helpers import quick_jit
 from tests.metrics.helpers import WITH_SINKHORN, defined, name, random_graph
 from tests.reference import PlainGraph
 from tests.strategies import dense
@@ -44,7 +43,7 @@ def derivatives(metric, solver):
         g = jd.Graph.from_dense(adjacency, features, node_weights=node_weights)
         return jd.distance(g, dense(H), metric=changed, solver=solver)
 
-    return quick_jit(jax.value_and_grad(at))(np.zeros(4))
+    return jax.jit(jax.value_and_grad(at))(np.zeros(4))
 
 
 @pytest.mark.parametrize("metric", WITH_SINKHORN, ids=name)
@@ -71,6 +70,6 @@ def test_edgeless_graphs_and_padding_have_finite_gradients(metric):
         jd.Graph.from_dense([[0, 1, 0], [1, 0, 0], [0, 0, 0]], np.eye(3, 2)),
     ]
     slope = jax.grad(lambda g: jd.distance(g, graphs[1], metric=metric, solver=jd.Exact(threads=1)))
-    gradient = quick_jit(jax.vmap(slope))(jd.stack(graphs))
+    gradient = jax.jit(jax.vmap(slope))(jd.stack(graphs))
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
     assert not gradient.features[0, 2].any() and not gradient.to_dense()[0, 2].any()

@@ -8,7 +8,7 @@ import ot
 import pytest
 
 import jaxdidm as jd
-from tests.core.helpers import assert_solves, quick_jit
+from tests.core.helpers import assert_solves
 from tests.metrics.helpers import random_graph
 from tests.strategies import sparse
 
@@ -70,7 +70,7 @@ def test_gradients_in_its_numbers(solver):
     def value(metric):
         return jd.distance(sparse(G), sparse(H), metric=metric, solver=solver)
 
-    found, slopes = quick_jit(jax.value_and_grad(value))(Softened())
+    found, slopes = jax.jit(jax.value_and_grad(value))(Softened())
     tolerance = 1e-4 if isinstance(solver, jd.Exact) else 1e-2
     assert found == pytest.approx(defined(G, H, Softened()), rel=tolerance)
     for name in ("decay", "price"):

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
-from tests.core.helpers import quick_jit
 from tests.metrics.helpers import (
     ALL,
     WITH_SINKHORN,
@@ -29,7 +28,7 @@ def expected(metric):
     return np.array([[defined(g, h, metric) for h in GRAPHS] for g in GRAPHS])
 
 
-@quick_jit
+@jax.jit
 def solve_all(graphs, metric, solver):
     solve = functools.partial(jd.solve, metric=metric, solver=solver)
     return jax.vmap(jax.vmap(solve, (None, 0)), (0, None))(graphs, graphs)

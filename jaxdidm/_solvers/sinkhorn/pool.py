@@ -265,25 +265,42 @@ def solve_concrete(
     kinds = np.where(todo, 64 * wide + np.where(wide - narrow > 2, narrow, wide), 0).ravel()
     entries = tuning.entries_in_hand(jax.default_backend() == "cpu")
     entries = min(entries, max(tuning.entries_in_hand(True), budget // tuning.BYTES_IN_HAND))
+    # A square with little work joins the next one, if that compiles anyway.
+    for exponent in range(3, int(bits.max())):
+        own = kinds == 65 * exponent
+        if (
+            own.sum() * 4**exponent < tuning.ENTRIES_FOR_SHAPES
+            and (kinds == 65 * (exponent + 1)).any()
+        ):
+            kinds[own] += 65
+    calls = []
     for kind in (np.flatnonzero(np.bincount(kinds)[1:]) + 1).tolist():
         p, q = (max(tuning.LEAST_WIDTH, 2**exponent - 1) for exponent in divmod(kind, 64))
         lanes, chosen = _lanes((p, q), entries), np.flatnonzero(kinds == kind)
-        length = tuning.FILLS_PER_CALL * lanes
-        for start in range(0, len(chosen), length):
-            workers.check()
-            x, y = np.divmod(chosen[start : start + length], columns.size)
-            swap, other = widths[rows.size + y] > widths[x], rows.size + y
-            measures = np.where(swap, [other, x], [x, other])[:, np.arange(length) % len(x)]
-            own = price, target._replace(slack=np.resize(slack[x, y], length))
+        starts_of_calls = range(0, len(chosen), length := tuning.FILLS_PER_CALL * lanes)
+        calls += [(at, (p, q), lanes, chosen[at : at + length]) for at in starts_of_calls]
+
+    def solve_some(call: tuple[int, tuple[int, int], int, np.ndarray]) -> None:
+        nonlocal slopes
+        _, shape, lanes, chosen = call
+        (x, y), length = np.divmod(chosen, columns.size), tuning.FILLS_PER_CALL * lanes
+        swap, other = widths[rows.size + y] > widths[x], rows.size + y
+        measures = np.where(swap, [other, x], [x, other])[:, np.arange(length) % len(x)]
+        own = price, target._replace(slack=np.resize(slack[x, y], length))
+        # JAX's settings belong to a thread.
+        with jax.enable_x64(dtype == np.float64), jax.default_device(pool.masses.device):
             found, slopes = _solve_listed(
                 *(pool, np.array([starts[measures], widths[measures]], np.int32), np.int32(len(x))),
                 *jax.tree.map(lambda part: np.asarray(part, dtype), own),
                 slopes,
-                shape=(p, q),
+                shape=shape,
                 lanes=lanes,
                 max_steps=max_steps,
             )
-            solved[x, y] = np.asarray(found)[: len(x)]
+        solved[x, y] = np.asarray(found)[: len(x)]
+
+    # Each shape's first call goes first, so that threads compile different ones.
+    (workers.alone() if plans else workers).run(solve_some, sorted(calls, key=lambda x: x[0]))
     plan = slopes and np.asarray(slopes.costs)[: n * m].reshape(n, m)[:-1, :-1]
     return Solved(*np.moveaxis(solved, -1, 0)), plan
 

@@ -135,6 +135,10 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
     priced = plans.price(costs[SOLVED])
     if goal.epsilon is None:
         value, potentials = priced, (dual_f, dual_g)
+        if not shared:
+            # Blur cannot explain a gap far above epsilon, and colder potentials would freeze.
+            floor = jnp.minimum(tuning.FROZEN * mean(priced - lower), epsilon)
+            least_epsilon = jnp.maximum(least_epsilon, floor)
         shortfalls = (priced - lower) / (goal.relative * lower + goal.absolute)
         # Lower epsilon once the blur, not the marginal error, makes most of the gap.
         settled = mean(error) <= schedule.settled * mean(priced - lower)

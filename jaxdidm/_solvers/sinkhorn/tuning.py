@@ -20,6 +20,7 @@ class Schedule(NamedTuple):
 
 BLOCKS = Schedule(1 / 40, 0.35, 16, (0.7, 0.9), 0.7, 30)
 SHARED = Schedule(1 / 12, 0.4, 8, (0.7, 0.75), 10.0, 3)
+FROZEN = 0.5  # a block's epsilon does not fall under this share of its gap
 SETTLED_ERROR = 0.01  # takes the place of `settled` on the way to a fixed epsilon
 # A shared kernel's gap is about epsilon over HOPE. Its steps converge from cold above the second.
 HOPE, COLDEST_START = 3.0, 1 / 110
@@ -29,6 +30,8 @@ HOPELESS = 100.0  # caps a problem's shortfall, so that a few cannot hold their 
 
 # Shares of `rtol`. The last step is a single problem, so it is cheap to solve well.
 LEVELS_SHARE, LAST_SHARE = 0.85, 0.1
+# On colours, pairs share the levels' problems, and the last steps are most of the work.
+COLOURS_LEVELS_SHARE, COLOURS_LAST_SHARE = 0.6, 0.35
 # The default `atol`: this share of `rtol` times the cost scale, and at least so many allowances.
 FLOOR, NOISE_FLOOR = 1e-3, 8
 # Under differentiation the last step is sharper still, since the whole gradient follows its plan.
