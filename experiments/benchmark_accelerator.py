@@ -1,4 +1,4 @@
-"""Dense pairs and a batch of molecules on JAX's default backend, beside three peers."""
+"""Dense pairs and batches of molecules on JAX's default backend, beside three peers."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,13 @@ _BLOCK_MODELS = (
     *((size, "uniform") for size in (30, 64, 128, 256)),
     *((size, features) for features in ("constant", "normal") for size in (64, 128)),
 )
+_MOLECULES = {"MUTAG": "labels", "PTC_MR": "labels", "NCI1": "labels", "BZR": "attributes"}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = _report.parse_arguments("benchmark_accelerator", __doc__, argv, datasets=["MUTAG"])
+    arguments = _report.parse_arguments(
+        "benchmark_accelerator", __doc__, argv, datasets=list(_MOLECULES)
+    )
     device = jax.devices()[0].device_kind
     host = f"{_timing.processor()}, {_timing.threads()} threads"
     print(f"jax {jax.__version__} on {device}; host: {host}\n")
@@ -41,10 +44,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 def works(data: Path, quick: bool) -> Iterator[tuple[str, _peers.Pairs]]:
     for size, features in [(8, "uniform")] if quick else _BLOCK_MODELS:
         yield f"{size} nodes, {features}", [_timing.block_model_pair(size, features)]
-    if not quick:
-        graphs = jd.io.read(data / "MUTAG", "labels").graphs
+    for name, features in () if quick else _MOLECULES.items():
+        graphs = jd.io.read(data / name, features).graphs
         chosen = np.random.default_rng(0).integers(len(graphs), size=(256, 2))
-        yield "256 MUTAG pairs", [(graphs[i], graphs[j]) for i, j in chosen]
+        yield f"256 {name} pairs", [(graphs[i], graphs[j]) for i, j in chosen]
 
 
 def tuned(work: str, pairs: _peers.Pairs, folder: Path) -> _peers.Tuned:
@@ -80,9 +83,9 @@ def _own(pairs: _peers.Pairs, exact: np.ndarray, solver: Any, quick: bool) -> di
     inputs = jax.device_put(inputs)
     row: dict[str, Any] = {"method": f"jaxdidm, {type(solver).__name__}"}
     for prefix, function in zip(("", "gradient_"), functions[: 1 if quick else 2], strict=False):
-        compiling, program = _timing.timed(jax.jit(function).lower(*inputs).compile)
+        compiling, program = _timing.timed(lambda: jax.jit(function).lower(*inputs).compile())  # noqa: B023
         result = jax.block_until_ready(program(*inputs))
-        row[f"{prefix}seconds"] = _timing.warm_seconds(lambda: program(*inputs))  # noqa: B023
+        row[f"{prefix}seconds"] = _timing.warm_seconds(lambda: program(*inputs), 1.5)  # noqa: B023
         memory = program.memory_analysis()
         sizes = (
             memory.temp_size_in_bytes,
@@ -99,9 +102,9 @@ def _own(pairs: _peers.Pairs, exact: np.ndarray, solver: Any, quick: bool) -> di
 def _others(pairs: _peers.Pairs, exact: np.ndarray, settings: _peers.Tuned) -> list[dict[str, Any]]:
     rows = [_loop(pairs)]
     for name, peer in (("ott, plain vmap", _peers.ott_vmap), ("ot.batch", _peers.pot_batch)):
-        seconds, values = _peers.measure(peer, pairs, settings, most_seconds=6)
-        if seconds < 4:  # the median, as for jaxdidm
-            again = (_peers.measure(peer, pairs, settings, 6).seconds for _ in range(4))
+        seconds, values = _peers.measure(peer, pairs, settings, most_seconds=3)
+        if seconds < 2:  # the median, as for jaxdidm
+            again = (_peers.measure(peer, pairs, settings, 3).seconds for _ in range(2))
             seconds = float(np.median([seconds, *again]))
         note = f"epsilon = range / {settings.sharpness:.0f}, {settings.steps} steps"
         if values is None:

@@ -5,14 +5,15 @@ import sys
 from pathlib import Path
 
 import jax
+import jaxtyping
 import pytest
 from hypothesis import HealthCheck, settings
-from jaxtyping import install_import_hook
 
-import tests.shapes  # noqa: F401
+from tests import shapes
 
 _WITH_SHAPES = ("_cascade", "_metrics", "_solvers.sinkhorn", "_solvers.exact.callback")
-with install_import_hook([f"jaxdidm.{name}" for name in _WITH_SHAPES], "tests.shapes.checked"):
+jaxtyping.jaxtyped = lambda typechecker: shapes.checked  # what the hook decorates with
+with jaxtyping.install_import_hook([f"jaxdidm.{name}" for name in _WITH_SHAPES], None):
     import jaxdidm as jd
 
 # POT would import PyTorch, where that is installed, which takes seconds.
@@ -65,7 +66,7 @@ def as_users_compile(monkeypatch):
 
 @pytest.fixture
 def usual_promotion():
-    """The tests run under JAX's strict settings, which optax's schedules and ott's solver do not."""
+    """The tests run under JAX's strict settings, which optax and ott's solver do not."""
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         yield
 

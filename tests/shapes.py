@@ -1,4 +1,4 @@
-"""The checker that `conftest` gives to jaxtyping. It reads array annotations and no others."""
+"""Checks jaxtyping's annotations, and no others, at a small share of a type checker's cost."""
 
 import functools
 import inspect
@@ -35,16 +35,19 @@ def check(name, value, shape):
 
 
 def checked(function):
+    if inspect.isclass(function) or "<locals>" in function.__qualname__:
+        return function
     signature = inspect.signature(function)
     shapes = {name: _shape_of(own.annotation) for name, own in signature.parameters.items()}
     returns = _shape_of(signature.return_annotation)
 
     @functools.wraps(function)
     def wrapped(*arguments, **options):
-        for name, value in signature.bind(*arguments, **options).arguments.items():
-            check(name, value, shapes[name])
-        result = function(*arguments, **options)
-        check("the result", result, returns)
+        with jaxtyped("context"):
+            for name, value in signature.bind(*arguments, **options).arguments.items():
+                check(name, value, shapes[name])
+            result = function(*arguments, **options)
+            check("the result", result, returns)
         return result
 
     return wrapped

@@ -161,7 +161,8 @@ def _side(graph: Graph, metric: Metric) -> Side:
         elif points is not None:
             points += 1
         points = None if points is None else jnp.pad(points, ((1, 0), (0, 0)))
-        widths = jnp.pad(widths + (points is None), (1, 0))
+        # A shared kernel needs every measure on all the points.
+        widths = jnp.pad(widths + 1, (1, 0), "edge") if points is None else jnp.pad(widths, (1, 0))
         active = jnp.pad(active, (1, 0), constant_values=True)
     extent = jnp.where(active, jnp.arange(1, len(active) + 1), 0).max(keepdims=True)
     measures = Measures(points, masses, widths), Measures(None, nodes, extent)

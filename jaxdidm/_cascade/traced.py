@@ -65,7 +65,10 @@ class OnNodes(Transport):
 
 
 def run(pair: Pair, *, slopes: bool, share: float = tuning.LAST_SHARE) -> Outcome:
-    """The outcome, with a coupling only if `slopes`. `share` is the last step's. Bad numbers give NaN."""
+    """The outcome, with a coupling only if `slopes`. Bad numbers give NaN.
+
+    `share` is the last step's share of Sinkhorn's tolerance.
+    """
     outcome = (
         _run_exact(pair) if isinstance(pair.solver, Exact) else _run_sinkhorn(pair, slopes, share)
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
+from jaxdidm._cascade import feature_cost
 from jaxdidm._solvers.problem import Ground, Measures
 from jaxdidm._solvers.sinkhorn import pool, tuning
 from jaxdidm._solvers.sinkhorn.driver import Target
@@ -83,3 +84,8 @@ def test_no_tracer_leaks(solver):
     with jax.checking_leaks():
         slopes = jax.eval_shape(jax.grad(lambda x: jd.distance(x, g, solver=solver)), g)
     assert slopes.features.shape == (10, 1)
+
+
+def test_the_tests_check_shapes():
+    with pytest.raises(TypeError, match=r"columns is float64\(2, 4\)"):
+        feature_cost.on_host(None, np.ones((2, 3)), np.ones((2, 4)))

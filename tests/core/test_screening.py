@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
+import jaxdidm as jd
 from jaxdidm._solvers.exact.solver import solve_all
 from jaxdidm._solvers.problem import Ground, Ragged
 from jaxdidm._solvers.sinkhorn import screening, tuning
@@ -67,7 +68,7 @@ def test_node_distances_and_the_gradient_are_not_rough():
 
 
 @given(graphs(max_nodes=6, directed=True), graphs(max_nodes=6, directed=True))
-def test_rough_bounds_enclose_every_problem(precision, g, h):
+def test_rough_bounds_enclose_every_problem(precision, usual_promotion, g, h):
     rng = np.random.default_rng([g.size, h.size])
     ground = Ground(3 * rng.random((6, 6)), *rng.random((2, 6)))
     masses = [np.pad(graph.adjacency, (0, 6 - graph.size)) for graph in (g, h)]
@@ -77,7 +78,7 @@ def test_rough_bounds_enclose_every_problem(precision, g, h):
     assert np.all(lower <= exact) and np.all(exact <= upper)
 
 
-def test_most_node_pairs_are_left_unless_the_bounds_are_too_rough():
+def test_most_node_pairs_are_left_unless_the_bounds_are_too_rough(usual_promotion):
     kept = 1 + np.random.default_rng(0).random((50, 50), np.float32)
     unknown = np.stack([0 * kept, np.inf * kept])
     effort = screening.Effort(*tuning.ATTEMPTS[0], True, True, unknown)

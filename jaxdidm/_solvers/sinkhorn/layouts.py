@@ -88,7 +88,7 @@ def convenient(width: int) -> int:
 
 def product(matrices: Matrices, vectors: Vectors, axis: int) -> Vectors:
     """Each matrix summed along `axis` against each of its group's vectors."""
-    if vectors.shape[1] == 1:
+    if vectors.shape[1] == 1 and vectors.shape[2] > 1:  # a lone matrix has no lanes to vectorise
         return total(lax.expand_dims(matrices, [2]), axis, lax.expand_dims(vectors, [1 - axis]))
     # The default is TF32 on recent GPUs and bfloat16 on TPUs, which would void the bounds.
     subscripts = "pqg,qwg->pwg" if axis else "pqg,pwg->qwg"

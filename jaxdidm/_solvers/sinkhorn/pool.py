@@ -18,7 +18,6 @@ from jaxdidm._solvers import batching
 from jaxdidm._solvers.problem import UPPER, Ground, Measures, Ragged, Slopes
 from jaxdidm._solvers.sinkhorn import tuning
 from jaxdidm._solvers.sinkhorn.driver import Pool, PoolSlopes, Problems, Solved, Target, drive, take
-from jaxdidm._solvers.sinkhorn.layouts import convenient
 from jaxdidm._threads import Workers
 
 _CONCRETE_FIELDS = Solved._fields[:5]
@@ -39,7 +38,7 @@ def solve(
     """The problems where `todo` and, given `weights`, the slopes of their weighted sum.
 
     With `finish`, a shared kernel goes first, and blocks take the problems whose shortfall is above
-    that. The options are `max_steps`, `unit_masses` and the `usual_width` of a measure.
+    that; each measure must then be on all the points. The options are `max_steps`, `unit_masses` and the `usual_width` of a measure.
     """
     dtype, entropic = ground.cost.dtype, target.epsilon is not None
     target = target._replace(slack=jnp.broadcast_to(target.slack, todo.shape))
@@ -178,7 +177,7 @@ def _pooled(costs: Float[Array, "tables layers n m"], rows: Measures, columns: M
 
 
 def _block_shapes(usual: int, p: int, q: int, problems: int) -> list[tuple[int, int]]:
-    """A few shapes, from the smallest to one that holds every problem, with the wider side first."""
+    """A few shapes, wider side first, from the smallest to one that holds every problem."""
     wide, narrow = max(p, q), min(p, q)
     if problems * p * q < tuning.ENTRIES_FOR_SHAPES or wide < 1.5 * usual:
         return [(p, q)]
@@ -211,7 +210,7 @@ def _queue(todo: Bool[Array, " size"], compact: bool = True) -> Array:
 def _queue_by_table(slack: Float[Array, "tables size"], members: int) -> Array:
     """Groups of about `members` problems, each of one table and of like slack; none of infinite."""
     (tables, size), none = slack.shape, slack.size
-    members = convenient(-(-size // -(-size // members)) - 1) + 1
+    members = (-(-size // (tuning.MEMBERS_STEP * -(-size // members))) | 1) * tuning.MEMBERS_STEP
     ordered, own = jax.lax.sort_key_val(slack, jax.lax.broadcasted_iota(jnp.int32, slack.shape, 1))
     own = jnp.where(ordered < jnp.inf, own, size)
     own = jnp.pad(own, ((0, 0), (0, -size % members)), constant_values=size)

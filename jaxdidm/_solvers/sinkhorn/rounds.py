@@ -118,7 +118,9 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
     elif goal.average is not None and shared:
         # Bounds cost as much as the steps, so it starts at an epsilon that may pass, if it can.
         hope = tuning.HOPE * goal.average / mean(1 / goal.absolute)
-        first = jnp.where(hope > tuning.COLDEST_START, jnp.minimum(hope, first), first)
+        first = jnp.where(
+            hope > tuning.COLDEST_START, jnp.minimum(hope, tuning.WARMEST_START), first
+        )
     epsilon = jnp.maximum(jnp.where(fresh, first, progress.epsilon), least_epsilon)
     push = jnp.where(progress.rounds_at_epsilon < 2, *schedule.overshoots).astype(dtype)
     plans, f, g, error = _plans(problems, progress.g, epsilon, push, steps)

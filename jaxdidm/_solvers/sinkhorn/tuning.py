@@ -22,8 +22,9 @@ BLOCKS = Schedule(1 / 40, 0.35, 16, (0.7, 0.9), 0.7, 30)
 SHARED = Schedule(1 / 12, 0.4, 8, (0.7, 0.75), 10.0, 3)
 FROZEN = 0.5  # a block's epsilon does not fall under this share of its gap
 SETTLED_ERROR = 0.01  # takes the place of `settled` on the way to a fixed epsilon
-# A shared kernel's gap is about epsilon over HOPE. Its steps converge from cold above the second.
-HOPE, COLDEST_START = 3.0, 1 / 110
+# A shared kernel's gap is about epsilon over HOPE. It skips annealing where that gives an epsilon
+# above the coldest start; one above the warmest would seldom pass, and is no quicker.
+HOPE, COLDEST_START, WARMEST_START = 3.0, 1 / 140, 1 / 56
 AIM = 0.8  # it aims this far inside its goal
 STALLED = 0.9  # a round that leaves this much of the shortfall
 HOPELESS = 100.0  # caps a problem's shortfall, so that a few cannot hold their group
@@ -60,7 +61,8 @@ ENTRIES_FOR_SHAPES = 2**20
 LEAST_WIDTH = 4  # atoms have at most four neighbours
 USUAL_OVER_MEAN = 1.2  # the smallest block holds this much more than the mean neighbourhood
 LEAST_NODES = 31  # and in the last step, one plain reduction with the reservoir
-SHARED_MEMBERS = 4  # of a group, for each point: on a CPU, about what a screened level asks for
+MEMBERS_STEP = 24  # a group is an odd multiple of this: rows a power of 2 apart collide in a cache
+SHARED_MEMBERS = 3  # of a group, for each point: on a CPU, about what a screened level asks for
 FILLS_PER_CALL = 32  # problems for each lane in a call from the host: short enough for Ctrl-C
 BYTES_IN_HAND = 128  # for each entry of the blocks in hand, over all the arrays of a round
 
