@@ -15,7 +15,7 @@ import pytest
 
 import jaxdidm as jd
 from jaxdidm._cli import main
-from jaxdidm._collections.recipe import Recipe
+from jaxdidm._collections.tiles import Recipe
 
 RELEASE = Path(__file__).parent / "released" / "08903cc"
 INTERFACE = json.loads((RELEASE / "interface.json").read_text())

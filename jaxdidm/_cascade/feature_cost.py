@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from jaxdidm._arrays import Array, is_traced, round_up, working_dtype
+from jaxdidm._arrays import Array, is_traced, round_up, usual_settings
 
 Cost = Callable[[Array, Array], Array]
 
@@ -43,7 +43,7 @@ def on_host(
         if not np.isfinite(matrix).all():
             raise ValueError("the features are too large: their distances overflow float64")
         return matrix
-    with jax.enable_x64(True), jax.ensure_compile_time_eval():
+    with jax.enable_x64(True), jax.ensure_compile_time_eval(), usual_settings():
         matrix = np.block(
             [[np.asarray(on_device(cost, r, c)) for c in _blocks(columns)] for r in _blocks(rows)]
         )[: len(rows), : len(columns)]
@@ -53,9 +53,7 @@ def on_host(
 def closes_over_tracers(cost: Cost | None, features: Array) -> bool:
     """Only calling a function would reveal it."""
     with jax.ensure_compile_time_eval():
-        return cost is not None and is_traced(
-            cost(*[jnp.asarray(features[0], working_dtype())] * 2)
-        )
+        return cost is not None and is_traced(on_device(cost, *[jnp.asarray(features[:1])] * 2))
 
 
 def doubt(cost: Float[Array, "n m"], rows: Array, columns: Array) -> Float[Array, "n m"]:

@@ -80,10 +80,9 @@ class _Replay(traced.OnNodes):
     last: Slopes
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
-        solver = self.fixed.solver
-        sides = self.pair.rows.neighbourhoods, self.pair.columns.neighbourhoods
+        solver, inputs = self.fixed.solver, self._inputs(ground, *self.pair.neighbourhoods)
         values = self.given if isinstance(solver, Exact) else solver._estimate(self.given)
-        return _recorded(self._inputs(ground, *sides), values, (self.fixed, kept, weight))
+        return _recorded(inputs, values, (self.fixed, kept, weight))
 
     def graphs(self, ground: Ground) -> Array:
         """A linear function with the last step's slopes."""
@@ -105,7 +104,7 @@ def _recorded(inputs: Slopes, values: Array, context: Any) -> Array:
 def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
     inputs, (pair, kept, weight) = saved
     solver, unit_masses = pair.solver, pair.metric.rule().unit_masses
-    sides = pair.rows.neighbourhoods, pair.columns.neighbourhoods
+    sides = pair.neighbourhoods
     if isinstance(solver, Exact):
         return callback.pull_back(solver, inputs.ground, *sides, weights, unit_masses), None, None
     # Blurred plans touch every problem. Those dropped weigh less than the tolerance together.
@@ -115,9 +114,7 @@ def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
     finish = None
     if pair.dense:
         target = target._replace(average=1.0)
-        finish = jnp.full_like(
-            weights, tuning.GRADIENT_SHORTFALL if solver.epsilon is None else 1.0
-        )
+        finish = 0 * weights + (tuning.GRADIENT_SHORTFALL if solver.epsilon is None else 1.0)
     _, slopes = pool.solve(
         jax.tree.map(lambda part: jnp.stack([part, part]), inputs.ground),
         *(*sides, todo, target, weights, finish),

@@ -13,7 +13,6 @@ from jaxdidm._metrics.base import Metric, coupling_ground
 from jaxdidm._solvers.exact import solver as exact
 from jaxdidm._solvers.problem import LOWER, UPPER, Ground, Ragged, tie_tolerance
 from jaxdidm._solvers.sinkhorn import pool, tuning
-from jaxdidm._solvers.sinkhorn.driver import Solved
 from jaxdidm._solvers.sinkhorn.solver import Bracket, Sinkhorn
 from jaxdidm._threads import Workers
 
@@ -98,24 +97,18 @@ class SinkhornColours(_OnColours):
     budget: int
     wants_plan: bool = False
     plan: np.ndarray | None = None
-    steps: list[Solved] = dataclasses.field(default_factory=list)
+    extent: Array = None  # of the latest problems
+    missed: list[np.ndarray] = dataclasses.field(default_factory=list)  # for each level
 
     def run(self) -> tuple[Bracket, np.ndarray]:
         """The brackets between graphs, and the estimates between the last colours."""
-        rows, columns, depth, first = (
-            self.rows,
-            self.columns,
-            self.metric.depth,
-            self.feature_cost(),
-        )
+        sides, depth, first = (self.rows, self.columns), self.metric.depth, self.feature_cost()
+        points = np.add.outer(self.rows.graphs.widths, self.columns.graphs.widths)
         # The device's programs run now, even if a caller is tracing.
         with np.errstate(over="ignore", invalid="ignore"), jax.core.eval_context():
             values, cost = cascade(self.metric, self.solver._layers(first, first, first), self)
-            scale = self.steps[-1].extent + depth * np.maximum.outer(
-                *map(_heaviest, (rows, columns))
-            )
-            points = np.add.outer(rows.graphs.widths, columns.graphs.widths)
-            missed = self._missed()
+            scale = self.extent + depth * np.maximum.outer(*map(_heaviest, sides))
+            missed = self._missed_by_pair()
             bracket = self.solver._bracket(values, missed, scale, depth, points, working_dtype())
         require_finite(bracket.upper)
         if self.symmetric:
@@ -125,10 +118,8 @@ class SinkhornColours(_OnColours):
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         sides = self.rows.neighbourhoods[level - 1], self.columns.neighbourhoods[level - 1]
-        kept, share = (
-            kept[LOWER] if np.ndim(kept) else kept,
-            tuning.COLOURS_LEVELS_SHARE / self.metric.depth,
-        )
+        kept = kept[LOWER] if np.ndim(kept) else kept
+        share = tuning.COLOURS_LEVELS_SHARE / self.metric.depth
         return self._solve(ground, *sides, self.solver._target(share, kept, weight), plans=False)
 
     def graphs(self, ground: Ground) -> Array:
@@ -154,20 +145,18 @@ class SinkhornColours(_OnColours):
         )
         if self.symmetric:
             solved = jax.tree.map(lambda matrix: np.maximum(matrix, matrix.T), solved)
-        self.steps.append(Solved(shortfall=solved.shortfall > 1, extent=solved.extent.copy()))
+        self.extent = solved.extent
+        self.missed.append((solved.shortfall > 1) & (self.solver.epsilon is not None))
         return np.where(todo, self.solver._values(solved), np.float64(0))
 
-    def _missed(self) -> np.ndarray:
+    def _missed_by_pair(self) -> np.ndarray:
         """For each pair of graphs, whether a problem between their colours missed its epsilon."""
-        missed, depth = self.steps[-1].shortfall, self.metric.depth
-        for level, step in enumerate(self.steps[:-1], start=1):
-            if self.solver.epsilon is not None and step.shortfall.any():
-                own = step.shortfall if level == depth else self.lift(step.shortfall, level, depth)
-                for axis, nodes in enumerate((self.rows.nodes, self.columns.nodes)):
-                    own = np.logical_or.reduceat(
-                        own.take(nodes.points, axis), nodes.offsets[:-1], axis
-                    )
-                missed = missed | own
+        (*levels, missed), depth = self.missed, self.metric.depth
+        for level, own in enumerate(levels, start=1):
+            if own.any():
+                own = self.between_nodes(own if level == depth else self.lift(own, level, depth))
+                own = np.logical_or.reduceat(own, self.rows.nodes.offsets[:-1], axis=0)
+                missed |= np.logical_or.reduceat(own, self.columns.nodes.offsets[:-1], axis=1)
         return missed
 
 

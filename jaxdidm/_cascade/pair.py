@@ -50,9 +50,7 @@ class Pair:
     edge_cost: tuple[Array, Array] | None
     screen: Array  # whether Sinkhorn may leave rough the node distances that no plan uses
     usual_width: int = dataclasses.field(metadata={"static": True})  # of a neighbourhood
-    dense: bool = dataclasses.field(
-        metadata={"static": True}
-    )  # Sinkhorn's shared kernel goes first
+    dense: bool = dataclasses.field(metadata={"static": True})  # for Sinkhorn's shared kernel
 
     @classmethod
     def of(
@@ -82,6 +80,10 @@ class Pair:
         exact_or_entropic = isinstance(solver, Exact) or solver.epsilon is not None
         large = n * m >= tuning.SCREENED_FROM * (n + m)
         return large and not exact_or_entropic and _is_dense(g, h, metric, solver)
+
+    @property
+    def neighbourhoods(self) -> tuple[Measures, Measures]:
+        return self.rows.neighbourhoods, self.columns.neighbourhoods
 
     @property
     def active(self) -> Bool[Array, "n m"]:

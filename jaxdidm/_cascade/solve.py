@@ -1,6 +1,5 @@
 """`distance` and `solve`: one pair of graphs."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -25,6 +24,9 @@ from jaxdidm._metrics.didm import DEFAULT_METRIC
 from jaxdidm._solvers.exact.solver import Exact
 from jaxdidm._solvers.sinkhorn.solver import Bracket, Sinkhorn
 from jaxdidm._threads import Workers
+
+# The bracket, then the node distances and the coupling if they were asked for.
+Found = tuple[Bracket, Array, Array]
 
 _NAMES = "the first graph", "the second graph"
 
@@ -91,26 +93,20 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
     named = zip((g, h), _NAMES, strict=True)
     packed = [pack([graph], metric, name) for graph, name in named if not is_traced(graph)]
     if is_traced(g, h, metric, solver) or feature_cost.closes_over_tracers(rule.cost, g.features):
-        return _solve_traced(g, h, metric, solver, details)
-
-    bracket, *matrices = _solve_concrete(packed, metric._validated(), solver._validated(), details)
-    if details:
-        places = np.ix_(np.asarray(g.node_weights) > 0, np.asarray(h.node_weights) > 0)
-        for at, matrix in enumerate(matrices):
+        bracket, *matrices = _solve_traced(g, h, metric, solver, details)
+    else:
+        settings = metric._validated(), solver._validated()
+        bracket, *matrices = _solve_concrete(packed, *settings, details)
+        for at, matrix in enumerate(matrices if details else ()):  # back among the padding
+            places = np.ix_(np.asarray(g.node_weights) > 0, np.asarray(h.node_weights) > 0)
             matrices[at] = np.zeros((g.num_nodes, h.num_nodes), working_dtype())
             matrices[at][places] = matrix[: places[0].size, : places[1].size]
-    return jax.tree.map(jnp.asarray, _solution(solver, bracket, *matrices))
+    parts = bracket._asdict() | {"_node_distances": matrices[0], "_coupling": matrices[1]}
+    return Solution(**jax.tree.map(jnp.asarray, parts), solver=solver_name(solver))
 
 
-def _solution(solver: Solver, bracket: Bracket, distances: Array, coupling: Array) -> Solution:
-    matrices = {"_node_distances": distances, "_coupling": coupling}
-    return Solution(**bracket._asdict(), solver=solver_name(solver), **matrices)
-
-
-def _solve_concrete(
-    packed: list[Collection], metric: Metric, solver: Solver, details: bool
-) -> tuple[Bracket, Array, Array]:
-    rows, columns = (colour(graphs, metric) for graphs in packed)
+def _solve_concrete(pair: list[Collection], metric: Metric, solver: Solver, details: bool) -> Found:
+    rows, columns = (colour(graphs, metric) for graphs in pair)
     sizes = len(rows.nodes.points), len(columns.nodes.points)
     dense = isinstance(solver, Sinkhorn) and all(x.dense_graphs().all() for x in (rows, columns))
     on_nodes = (details or dense) * sizes[0] * sizes[1]
@@ -126,10 +122,8 @@ def _solve_concrete(
             return bracket, None, None
         return bracket, exact.between_nodes(cost), exact.coupling(cost, values[0, 0])
     if dense:
-        found = solve_dense([[graphs.graph(0) for graphs in packed]], metric, solver, details)
-        own = jax.tree.map(lambda part: part[0], found)
-        bracket = Bracket(own.value, own.lower, own.upper, own.converged)
-        return bracket, own._node_distances, own._coupling
+        found = solve_dense([[graphs.graph(0) for graphs in pair]], metric, solver, details)
+        return jax.tree.map(lambda part: part[0], found)
     sinkhorn = SinkhornColours(metric, rows, columns, Workers(1), solver, 2**30, details)
     bracket, cost = sinkhorn.run()
     bracket = Bracket(*(matrix[0, 0] for matrix in bracket))
@@ -140,7 +134,7 @@ def _solve_concrete(
 
 def solve_dense(
     pairs: Sequence[Sequence[Graph]], metric: Metric, solver: Sinkhorn, details: bool = False
-) -> Solution:
+) -> Found:
     """Checked dense pairs share no colours, and go the traced way as a batch of a few shapes."""
     sizes = [round_up(max(graph.num_nodes for graph in side)) for side in zip(*pairs, strict=True)]
     if max(sizes) <= 2 * min(sizes):
@@ -151,39 +145,26 @@ def solve_dense(
         cost = feature_cost.on_host(metric.rule().cost, *(features_of(x, metric) for x in (g, h)))
         require_finite(cost)
         batch.append((reduced(g, False, False), reduced(h, False, False), cost))
-    g, h, cost = jax.tree.map(lambda *leaves: np.stack(leaves), *batch)
-    # The program runs now, even if a caller is tracing.
-    with jax.core.eval_context():
-        found = jax.device_get(
-            _compiled_batch(g, h, without_cost(metric), solver, cost, not details)
-        )
-    require_finite(found.upper)
-    return found if details else dataclasses.replace(found, _coupling=None, _node_distances=None)
+    stacked, rest = jax.tree.map(lambda *leaves: np.stack(leaves), *batch), without_cost(metric)
+    with jax.core.eval_context():  # the program runs now, even if a caller is tracing
+        found = jax.device_get(_compiled_batch(*stacked, rest, solver, not details, True))
+    require_finite(found[0].upper)
+    return found if details else (found[0], None, None)
 
 
-@jax.jit
-def _compiled_batch(
-    g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, screen: Array
-) -> Solution:
-    one = functools.partial(_compiled, details=True)
-    return jax.vmap(one, (0, 0, None, None, 0, None))(g, h, metric, solver, cost, screen)
-
-
-def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool) -> Solution:
+def _solve_traced(g: Graph, h: Graph, metric: Metric, solver: Solver, details: bool) -> Found:
     entries = g.num_nodes * h.num_nodes
     if metric.rule().edge_features:
         entries = max(entries, g._edge_weights.size * h._edge_weights.size)
     if isinstance(solver, Exact) or jax.default_backend() == "cpu":  # a device reports its own lack
         _require_room(entries, (g.num_nodes, h.num_nodes), solver)
     # Outside the jit below, since a function need not be hashable or hold only arrays.
-    cost, rest = _known_cost(g, h, metric), without_cost(metric)
-    solution = _compiled(g, h, rest, solver, cost, True, details=details)
-    if details and isinstance(solver, Sinkhorn) and Pair.screens(g, h, metric, solver):
+    arguments = g, h, _known_cost(g, h, metric), without_cost(metric), solver
+    bracket, distances, coupling = _compiled(*arguments, True, details)
+    if details and Pair.screens(g, h, metric, solver):
         # A caller's jit drops this second run unless it reads the matrix.
-        arguments = jax.lax.stop_gradient((g, h, rest, solver, cost))
-        thorough = _compiled(*arguments, False, details=True)
-        solution = dataclasses.replace(solution, _node_distances=thorough._node_distances)
-    return solution
+        distances = _compiled(*jax.lax.stop_gradient(arguments), False, True)[1]
+    return bracket, distances, coupling
 
 
 @usual_settings()
@@ -202,16 +183,18 @@ def _known_cost(g: Graph, h: Graph, metric: Metric) -> Array:
     return feature_cost.checked(feature_cost.on_device(function, *features), *features)
 
 
-@functools.partial(jax.jit, static_argnames="details")
+@functools.partial(jax.jit, static_argnums=6)
 @usual_settings()
 def _compiled(
-    g: Graph, h: Graph, metric: Metric, solver: Solver, cost: Array, screen: Array, *, details: bool
-) -> Solution:
-    bracket, *matrices = differentiable_outcome(
-        details, Pair.of(g, h, metric, solver, cost, screen)
-    )
+    g: Graph, h: Graph, cost: Array, metric: Metric, solver: Solver, screen: Array, details: bool
+) -> Found:
+    pair = Pair.of(g, h, metric, solver, cost, screen)
+    bracket, distances, coupling = differentiable_outcome(details, pair)
     given = np.s_[-g.num_nodes :, -h.num_nodes :]  # without the blank
-    return _solution(solver, bracket, *(matrix[given] if details else None for matrix in matrices))
+    return (bracket, distances[given], coupling[given]) if details else (bracket, None, None)
+
+
+_compiled_batch = jax.jit(jax.vmap(_compiled, (0, 0, 0, None, None, None, None)), static_argnums=6)
 
 
 def _require_room(entries: int, sizes: tuple[int, int], solver: Solver) -> None:

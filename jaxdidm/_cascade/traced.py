@@ -69,9 +69,8 @@ def run(pair: Pair, *, slopes: bool, share: float = tuning.LAST_SHARE) -> Outcom
 
     `share` is the last step's share of Sinkhorn's tolerance.
     """
-    outcome = (
-        _run_exact(pair) if isinstance(pair.solver, Exact) else _run_sinkhorn(pair, slopes, share)
-    )
+    exact = isinstance(pair.solver, Exact)
+    outcome = _run_exact(pair) if exact else _run_sinkhorn(pair, slopes, share)
     value, lower, upper, converged = outcome.bracket
     valid = pair.is_valid() & jnp.isfinite(value)
     matrices = jnp.where(pair.active, outcome.node_distances, 0.0), outcome.coupling
@@ -84,9 +83,7 @@ def run(pair: Pair, *, slopes: bool, share: float = tuning.LAST_SHARE) -> Outcom
 
 class _ExactNodes(OnNodes):
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
-        self.kept = self._solve(
-            ground, self.pair.rows.neighbourhoods, self.pair.columns.neighbourhoods
-        )
+        self.kept = self._solve(ground, *self.pair.neighbourhoods)
         return self.kept
 
     def graphs(self, ground: Ground) -> Array:
@@ -115,7 +112,7 @@ class _SinkhornNodes(OnNodes):
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         pair, solver, effort = self.pair, self.pair.solver, self.given
-        rows, columns = pair.rows.neighbourhoods, pair.columns.neighbourhoods
+        rows, columns = pair.neighbourhoods
         kept, todo = kept[LOWER] if jnp.ndim(kept) else kept, pair.active & self.wanted
         target = solver._target(tuning.LEVELS_SHARE / pair.metric.depth, kept, weight)
         finish, bounds = jnp.ones_like(pair.feature_cost[0]) if pair.dense else None, None
@@ -146,9 +143,7 @@ class _SinkhornNodes(OnNodes):
             max_steps=solver.max_steps,
             usual_width=tuning.LEAST_NODES,
         )
-        masses = (
-            side.neighbourhoods.masses.sum(axis=1).max() for side in (pair.rows, pair.columns)
-        )
+        masses = (own.masses.sum(axis=1).max() for own in pair.neighbourhoods)
         # Ordinary features' rounding is within the floor, even where all the costs are 0.
         unit = jnp.minimum(pair.feature_cost[1].max() / jnp.finfo(cost.dtype).eps, 1.0)
         bracket = solver._bracket(

@@ -12,8 +12,7 @@ import numpy as np
 
 from jaxdidm._cascade import feature_cost
 from jaxdidm._collections.files import Destination, scratch_beside, writing
-from jaxdidm._collections.recipe import Parts, Recipe
-from jaxdidm._collections.tiles import Tile, Tiling
+from jaxdidm._collections.tiles import Parts, Recipe, Tile, Tiling
 from jaxdidm._graph.collection import Collection
 from jaxdidm._metrics.base import without_cost
 

@@ -15,8 +15,7 @@ from typing import Any
 
 import jax
 
-from jaxdidm._collections.recipe import Parts, Recipe
-from jaxdidm._collections.tiles import Block, Tile, Tiling
+from jaxdidm._collections.tiles import Block, Parts, Recipe, Tile, Tiling
 from jaxdidm._memory import TABLE_BYTES
 from jaxdidm._solvers.exact.solver import Exact
 from jaxdidm._threads import Workers, available_cores, completions

@@ -9,8 +9,7 @@ import numpy as np
 
 from jaxdidm._collections.checkpoint import TileFiles
 from jaxdidm._collections.files import Destination
-from jaxdidm._collections.recipe import Parts, Recipe
-from jaxdidm._collections.tiles import Block, Tile, Tiling
+from jaxdidm._collections.tiles import Block, Parts, Recipe, Tile, Tiling
 
 
 class MappedResult:

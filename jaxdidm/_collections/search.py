@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def nearest(
         )
     _memory.require_host(16 * count * k, f"a result of {count:,} x {k:,} neighbours")
     result = Neighbours(indices=np.zeros((count, k), np.int64), distances=np.zeros((count, k)))
-    with search.running(k, np.inf) as found:
+    with contextlib.closing(search.found(k, np.inf)) as found:
         for query, (indices, distances) in found:
             result.indices[query], result.distances[query] = indices, distances
     return result
@@ -132,12 +132,10 @@ def within(
     count = len(search.queries)
     indices, distances = [np.zeros(0, np.int64)] * (count + 1), [np.zeros(0)] * (count + 1)
     pairs = 0
-    with search.running(None, radius) as found:
+    with contextlib.closing(search.found(None, radius)) as found:
         for query, (indices[query], distances[query]) in found:
             pairs += len(indices[query])
-            _memory.require_host(
-                _memory.MATCH_BYTES * pairs, f"the {pairs:,} pairs found so far in this radius"
-            )
+            _memory.require_host(_memory.MATCH_BYTES * pairs, f"the {pairs:,} pairs found so far")
     return Matches(
         queries=np.repeat(np.arange(count + 1), [len(own) for own in indices]),
         indices=np.concatenate(indices),
@@ -179,11 +177,9 @@ class _Search:
         """How many graphs each query meets."""
         return len(self.queries) - 1 if self.graphs is None else len(self.graphs)
 
-    @contextlib.contextmanager
-    def running(self, k: int | None, radius: float) -> Iterator[Iterable[tuple[int, _Found]]]:
+    def found(self, k: int | None, radius: float) -> Generator[tuple[int, _Found], None, None]:
         """Each query's number with its ranked graphs and distances, as they finish."""
         if not self.queries or not self.choices:
-            yield []
             return
         metric, alone = self.metric, self.graphs is None
         queries = graphs = colour(pack(self.queries, metric, "queries[{}]"), metric)
@@ -206,13 +202,9 @@ class _Search:
             progress_bar(self.progress, len(rows), "query") as bar,
             contextlib.closing(outer.each(search, range(len(rows)))) as results,
         ):
-
-            def counted() -> Iterator[tuple[int, _Found]]:
-                for result in results:
-                    bar.update()
-                    yield result
-
-            yield counted()
+            for result in results:
+                bar.update()
+                yield result
 
 
 def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> _Found:

@@ -196,9 +196,8 @@ def split(measures: Ragged, colours: np.ndarray | None = None) -> tuple[np.ndarr
     """Number the distinct `merged` measures of each colour; return the numbers and their firsts."""
     from jaxdidm._colours.kernels import split_colours
 
-    return split_colours(
-        np.zeros(measures.size, np.int64) if colours is None else colours, measures
-    )
+    colours = np.zeros(measures.size, np.int64) if colours is None else colours
+    return split_colours(colours, measures)
 
 
 def _at_least_one(colours: np.ndarray, features: np.ndarray) -> Arrivals:

@@ -140,9 +140,8 @@ def _union(graphs: Sequence[Graph]) -> Graph:
 
 def _directed_node(graph: Graph) -> int | None:
     """A node of the first graph in which an edge has no equal reverse."""
-    mirror = np.lexsort((graph._senders, graph._receivers))
-    same = (graph._senders == graph._receivers[mirror]) & (
-        graph._receivers == graph._senders[mirror]
-    )
+    ends = np.array([graph._senders, graph._receivers])
+    mirror = np.lexsort(ends)
+    same = (ends == ends[::-1, mirror]).all(axis=0)
     same &= np.isclose(graph._edge_weights, graph._edge_weights[mirror], rtol=1e-6, atol=0)
     return None if same.all() else int(graph._senders[same.argmin()])

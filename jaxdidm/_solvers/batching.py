@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
+from jax.lax import bitcast_convert_type as cast
 
 from jaxdidm._arrays import Array, usual_settings
 
@@ -33,13 +34,8 @@ def on_host(function: Callable[..., Any], results: Any, *arguments: Any, **optio
         lambda result: jax.ShapeDtypeStruct((*result.shape, result.dtype.itemsize), np.uint8),
         results,
     )
-    return jax.tree.map(
-        lambda found, result: jax.lax.bitcast_convert_type(found, result.dtype).reshape(
-            result.shape
-        ),
-        _bind(_on_host, function, as_bytes, arguments, options),
-        results,
-    )
+    found = _bind(_on_host, function, as_bytes, arguments, options)
+    return jax.tree.map(lambda x, like: cast(x, like.dtype).reshape(like.shape), found, results)
 
 
 def _bind(

@@ -1,7 +1,7 @@
 import pytest
 
 from jaxdidm import _memory
-from jaxdidm._collections.recipe import Recipe
+from jaxdidm._collections.tiles import Recipe
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxdidm as jd
-from jaxdidm._collections.recipe import Recipe
+from jaxdidm._collections.tiles import Recipe
 from tests.collections.helpers import (
     SMALL_EXACT,
     SMALL_SINKHORN,

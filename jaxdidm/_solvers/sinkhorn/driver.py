@@ -149,13 +149,9 @@ def drive(
     def unfinished(state: tuple[Array, ...]) -> Array:
         return least((queued(state[0])[0] == none).astype(jnp.float32)) == 0
 
-    positions, progress = (
-        jnp.arange(lanes, dtype=jnp.int32),
-        jnp.zeros((2 * q + 7, members, lanes), solved.dtype),
-    )
-    return jax.lax.while_loop(
-        unfinished, one_round, (positions, positions, progress, solved, slopes)
-    )[3:]
+    first = jnp.arange(lanes, dtype=jnp.int32)
+    progress = jnp.zeros((2 * q + 7, members, lanes), solved.dtype)  # see `Progress.packed`
+    return jax.lax.while_loop(unfinished, one_round, (first, first, progress, solved, slopes))[3:]
 
 
 def take(array: Array, indices: Array) -> Array:
@@ -213,13 +209,9 @@ def _add_slopes(
         # At most 1 while they multiply the scalings, whose products come near to overflow.
         heaviest = abs(weighted(mass)).max(axis=0)
         shares = divide_or_zero(weighted(mass), heaviest)
-        scaled, remainder = (
-            jnp.einsum("pwg,qwg->pqg", *both, precision="highest")
-            for both in jax.tree.map(
-                lambda part: jnp.where(finished, part, 0.0),
-                [(shares * plans.u, plans.v), (shares * plans.unsent, plans.unfilled)],
-            )
-        )
+        factors = [(shares * plans.u, plans.v), (shares * plans.unsent, plans.unfilled)]
+        factors = jax.tree.map(lambda part: jnp.where(finished, part, 0.0), factors)
+        scaled, remainder = (jnp.einsum("pwg,qwg->pqg", *x, precision="highest") for x in factors)
         plan = heaviest * (jnp.where(plans.kernel > 0, plans.kernel * scaled, 0.0) + remainder)
     f, g, cost = unit * result.f, unit * result.g, unit * balanced.costs[SOLVED][:, :, None]
     # Adding mass to the lighter side drains its reservoir; adding it to the heavier side fills the

@@ -38,7 +38,8 @@ def solve(
     """The problems where `todo` and, given `weights`, the slopes of their weighted sum.
 
     With `finish`, a shared kernel goes first, and blocks take the problems whose shortfall is above
-    that; each measure must then be on all the points. The options are `max_steps`, `unit_masses` and the `usual_width` of a measure.
+    that; each measure must then be on all the points. The options are `max_steps`, `unit_masses`
+    and the `usual_width` of a measure.
     """
     dtype, entropic = ground.cost.dtype, target.epsilon is not None
     target = target._replace(slack=jnp.broadcast_to(target.slack, todo.shape))
@@ -80,37 +81,29 @@ def _solve_tables(
     slots = rows.masses.shape[-1], columns.masses.shape[-1]
     all_widths = jnp.concatenate([rows.widths.ravel(), columns.widths.ravel()]).astype(jnp.int32)
     numbers_of_tables, structure = jax.tree.flatten((prices, target._replace(slack=None)))
-    by_table = jnp.stack(numbers_of_tables)
+    by_table, row_slots = jnp.stack(numbers_of_tables), tables * height * (slots[0] + 1)
 
     def describe(numbers: Array, wider_first: bool = False) -> Problems:
         row, y = jax.lax.div(numbers, np.int32(width)), jax.lax.rem(numbers, np.int32(width))
         table = jax.lax.div(row, np.int32(height))
-        column, num_rows = table * width + y, tables * height
-        starts = jnp.stack(
-            [row * (slots[0] + 1), num_rows * (slots[0] + 1) + column * (slots[1] + 1)]
-        )
-        widths = take(all_widths, jnp.stack([row, num_rows + column]))
+        column = table * width + y
+        starts = jnp.stack([row * (slots[0] + 1), row_slots + column * (slots[1] + 1)])
+        widths = take(all_widths, jnp.stack([row, tables * height + column]))
         if wider_first:
-            starts, widths = (
-                jnp.where(widths[1] > widths[0], x[::-1], x) for x in (starts, widths)
-            )
+            swap = widths[1] > widths[0]
+            starts, widths = (jnp.where(swap, both[::-1], both) for both in (starts, widths))
         price, own = jax.tree.unflatten(structure, take(by_table, table))
-        own = own._replace(slack=take(target.slack.ravel(), numbers))
-        return Problems(
-            starts, widths, price, own, None if weights is None else take(weights.ravel(), numbers)
-        )
+        slack, weight = jax.tree.map(lambda x: take(x.ravel(), numbers), (target.slack, weights))
+        return Problems(starts, widths, price, own._replace(slack=slack), weight)
 
     solved = jnp.zeros((size, len(fields)), costs.dtype)
-    slopes = (
-        None if weights is None else PoolSlopes(*map(jnp.zeros_like, (pool.costs[0], pool.masses)))
-    )
+    slopes = None if weights is None else _no_slopes(pool)
     shapes = _block_shapes(usual_width, *slots, size)
     if finish is not None:
         points, chosen, shapes = sum(slots), finish.ravel(), [slots]
         members = tuning.SHARED_MEMBERS * points if on_cpu else max(2, entries // points)
-        queue = _queue_by_table(
-            jnp.where(todo, jnp.nan_to_num(target.slack), jnp.inf).reshape(tables, -1), members
-        )
+        slack = jnp.where(todo, jnp.nan_to_num(target.slack), jnp.inf)
+        queue = _queue_by_table(slack.reshape(tables, -1), members)
         solved, slopes = drive(
             *(pool, queue, describe, solved, slopes),
             shape=slots,
@@ -135,14 +128,17 @@ def _solve_tables(
     solved = solved.reshape(*todo.shape, -1)
     if slopes is None:
         return solved, None
-    in_masses = jnp.split(slopes.masses, [tables * height * (slots[0] + 1)])
+    cells, (of_rows, of_columns) = slopes.costs, jnp.split(slopes.masses, [row_slots])
+    cells = cells.reshape(costs[:, 0].shape)
     return solved, Slopes(
-        _without_reservoirs(slopes.costs.reshape(costs[:, 0].shape)),
-        *(
-            own.reshape(tables, -1, count + 1)[..., 1:]
-            for own, count in zip(in_masses, slots, strict=True)
-        ),
+        Ground(cells[:, :-1, :-1], cells[:, :-1, -1], cells[:, -1, :-1]),
+        of_rows.reshape(tables, height, -1)[..., 1:],
+        of_columns.reshape(tables, width, -1)[..., 1:],
     )
+
+
+def _no_slopes(pool: Pool) -> PoolSlopes:
+    return PoolSlopes(jnp.zeros_like(pool.costs[0]), jnp.zeros_like(pool.masses))
 
 
 def _with_reservoirs(ground: Ground) -> tuple[Array, Array]:
@@ -153,10 +149,6 @@ def _with_reservoirs(ground: Ground) -> tuple[Array, Array]:
     last_row = xp.concatenate([ground.column_surplus - price, 0 * ground.row_surplus[..., :1]], -1)
     costs = xp.concatenate([ground.cost, (ground.row_surplus - price)[..., None]], axis=-1)
     return xp.concatenate([costs, last_row[..., None, :]], axis=-2), price[..., 0, 0]
-
-
-def _without_reservoirs(costs: Array) -> Ground:
-    return Ground(costs[..., :-1, :-1], costs[..., :-1, -1], costs[..., -1, :-1])
 
 
 def _pooled(costs: Float[Array, "tables layers n m"], rows: Measures, columns: Measures) -> Pool:
@@ -200,11 +192,7 @@ def _queue(todo: Bool[Array, " size"], compact: bool = True) -> Array:
     if not compact:
         return jnp.where(todo, numbers, size)
     places = jnp.where(todo, jnp.cumsum(todo, dtype=jnp.int32) - 1, size)
-    return (
-        jnp.full_like(numbers, size)
-        .at[places]
-        .set(numbers, mode="drop", wrap_negative_indices=False)
-    )
+    return jnp.full_like(numbers, size).at[places].set(numbers, mode="drop")
 
 
 def _queue_by_table(slack: Float[Array, "tables size"], members: int) -> Array:
@@ -251,11 +239,7 @@ def solve_concrete(
     )
     pool, slack = jax.device_put(pool), np.broadcast_to(target.slack, todo.shape)
     solved = np.zeros((*todo.shape, len(_CONCRETE_FIELDS)), dtype)
-    slopes = (
-        PoolSlopes(*(np.zeros(x.shape, dtype) for x in (pool.costs[0], pool.masses)))
-        if plans
-        else None
-    )
+    slopes = _no_slopes(pool) if plans else None
 
     # A square, or a strip where a hub meets a leaf. With a reservoir, each is a power of 2.
     bits = np.maximum(np.frexp(widths)[1], 3).astype(np.int16) - (widths <= tuning.LEAST_WIDTH)
@@ -266,11 +250,8 @@ def solve_concrete(
     entries = min(entries, max(tuning.entries_in_hand(True), budget // tuning.BYTES_IN_HAND))
     # A square with little work joins the next one, if that compiles anyway.
     for exponent in range(3, int(bits.max())):
-        own = kinds == 65 * exponent
-        if (
-            own.sum() * 4**exponent < tuning.ENTRIES_FOR_SHAPES
-            and (kinds == 65 * (exponent + 1)).any()
-        ):
+        own, following = kinds == 65 * exponent, kinds == 65 * (exponent + 1)
+        if own.sum() * 4**exponent < tuning.ENTRIES_FOR_SHAPES and following.any():
             kinds[own] += 65
     calls = []
     for kind in (np.flatnonzero(np.bincount(kinds)[1:]) + 1).tolist():
@@ -328,7 +309,8 @@ def _solve_listed(
 
 
 def _padded(array: np.ndarray, least: int, dtype: Any) -> np.ndarray:
+    """In steps of 8 up to the size of a tile's tables, and from there in steps of 2."""
     length = next(size for size in (2**16 << 3 * k for k in itertools.count()) if size >= least)
-    padded = np.zeros((*array.shape[:-1], min(length, max(2**22, 1 << least.bit_length()))), dtype)
-    padded[..., : array.shape[-1]] = array
+    padded = np.zeros(min(length, max(2**22, 1 << least.bit_length())), dtype)
+    padded[: len(array)] = array
     return padded

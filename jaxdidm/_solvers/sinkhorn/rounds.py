@@ -118,9 +118,8 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
     elif goal.average is not None and shared:
         # Bounds cost as much as the steps, so it starts at an epsilon that may pass, if it can.
         hope = tuning.HOPE * goal.average / mean(1 / goal.absolute)
-        first = jnp.where(
-            hope > tuning.COLDEST_START, jnp.minimum(hope, tuning.WARMEST_START), first
-        )
+        cold = jnp.minimum(hope, tuning.WARMEST_START)
+        first = jnp.where(hope > tuning.COLDEST_START, cold, first)
     epsilon = jnp.maximum(jnp.where(fresh, first, progress.epsilon), least_epsilon)
     push = jnp.where(progress.rounds_at_epsilon < 2, *schedule.overshoots).astype(dtype)
     plans, f, g, error = _plans(problems, progress.g, epsilon, push, steps)
@@ -163,9 +162,8 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
             done |= shortfall <= goal.average
             cooling = jnp.clip(tuning.AIM * goal.average / shortfall, cooling, tuning.AIM)
 
-    cools = (settled | (progress.rounds_at_epsilon >= schedule.patience)) & (
-        epsilon > least_epsilon
-    )
+    settled |= progress.rounds_at_epsilon >= schedule.patience
+    cools = settled & (epsilon > least_epsilon)
     next_epsilon = jnp.where(cools, jnp.maximum(cooling * epsilon, least_epsilon), epsilon)
     progress = Progress(
         g=g - (epsilon - next_epsilon) * slope,

@@ -43,11 +43,8 @@ def rough_bounds(
     mass = jnp.maximum(row_total, column_total)
 
     def cheapest(cost: Array, masses: Array) -> Array:
-        found = least(
-            cost[:, None],
-            0,
-            stored(jnp.where(masses.T > 0, 0.0, -jnp.inf).astype(cost.dtype))[:, :, None],
-        )
+        absent = stored(jnp.where(masses.T > 0, 0.0, -jnp.inf).astype(cost.dtype))
+        found = least(cost[:, None], 0, absent[:, :, None])
         return jnp.where(jnp.isinf(found), 0.0, found)
 
     moves = _product(a, cheapest(low.cost.T, b).T), _product(cheapest(low.cost, a), b.T)
@@ -105,9 +102,8 @@ def _regrets(cost: Array, a: Array, b: Array) -> Array:
         epsilon = tuning.SCREENING_EPSILON * tuning.SCREENING_COOLING ** index.astype(cost.dtype)
         kernel = jnp.exp(-reduced(g) / epsilon)
         sums = _product(divide_or_zero(a, _product(kernel, b)), kernel)
-        return g - tuning.SCREENING_OVERSHOOT * epsilon * jnp.log(jnp.clip(sums, 0.1, 10.0)) * (
-            b > 0
-        )
+        excess = jnp.where(b > 0, jnp.log(jnp.clip(sums, 0.1, 10.0)), 0.0)
+        return g - tuning.SCREENING_OVERSHOOT * epsilon * excess
 
     regrets = reduced(jax.lax.fori_loop(0, tuning.SCREENING_STEPS, step, jnp.zeros_like(b)))
     return spread * (regrets - least(regrets))
