@@ -182,8 +182,8 @@ def _block_shapes(usual: int, p: int, q: int, problems: int) -> list[tuple[int, 
 
 def _lanes(shape: tuple[int, int], entries: int) -> int:
     """How many blocks to have in hand: whole vectors of a CPU, unless each is large itself."""
-    lanes = entries // ((shape[0] + 1) * (shape[1] + 1))
-    return max(8, lanes // 8 * 8) if lanes else 1
+    lanes = entries / ((shape[0] + 1) * (shape[1] + 1))
+    return max(8, int(lanes) // 8 * 8) if lanes > 1 / 2 else 1
 
 
 def _queue(todo: Bool[Array, " size"], compact: bool = True) -> Array:
