@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
@@ -113,7 +114,8 @@ def _compiled_for_h100(work: str) -> Count:
         dtype = jax.dtypes.canonicalize_dtype(array.dtype)
         return jax.ShapeDtypeStruct(array.shape, dtype, sharding=card)
 
-    return count(jax.jit(function).lower(*jax.tree.map(on_card, arguments)).compile().as_text())
+    with mock.patch.object(jax, "default_backend", lambda: "gpu"):
+        return count(jax.jit(function).lower(*jax.tree.map(on_card, arguments)).compile().as_text())
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def beside_the_examples(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.name)
-def test_the_examples_of_a_page(page, beside_the_examples):
+def test_the_examples_of_a_page(page, beside_the_examples, usual_promotion):
     names, runner = {"__name__": "__main__"}, doctest.DocTestRunner()
     for code in examples_in(page):
         if code.startswith(">>>"):

@@ -126,6 +126,12 @@ used.clear()
 on_all = jd.pairwise(specks(8), **SMALL_SINKHORN)
 assert len(used) == 2, used
 assert_same_bits(on_all, on_one)
+# A batch that is sharded over the devices, as in data-parallel training.
+halves = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "batch"), jax.P("batch"))
+batch, first = jax.device_put(jd.stack(specks(8)), halves), specks(8)[0]
+for solver in jd.Exact(), jd.Sinkhorn():
+    found = jax.jit(jax.vmap(lambda g: jd.distance(g, first, solver=solver)))(batch)
+    assert abs(jax.device_get(found) - on_all.value[0]).max() < 0.02
 """
     with python("-c", script, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2") as child:
         errors = child.stderr.read()

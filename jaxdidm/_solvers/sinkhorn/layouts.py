@@ -39,14 +39,23 @@ def stored(array: Array) -> Array:
 
 def total(array: Array, axis: int = 0, times: Array = None) -> Array:
     """The sum of `array`, or of `array * times`."""
+    if not _on_one_cpu():
+        return jnp.sum(array if times is None else array * times, axis)
     operands = [(array, 0.0)] if times is None else [(array, 0.0), (times, 0.0)]
     return _reduce(lambda x, y: lax.sub(x, lax.neg(y)), operator.mul, axis, operands)
 
 
 def least(array: Array, axis: int = 0, less: Array = None) -> Array:
     """The minimum of `array`, or of `array - less`."""
+    if not _on_one_cpu():
+        return jnp.min(array if less is None else array - less, axis)
     operands = [(array, np.inf)] if less is None else [(array, np.inf), (less, 0.0)]
     return _reduce(lambda x, y: lax.select(lax.lt(x, y), x, y), operator.sub, axis, operands)
+
+
+def _on_one_cpu() -> bool:
+    """Elsewhere XLA's own reductions are fast, and only they can run across devices."""
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
 
 
 def _reduce(combine: Binary, pair: Binary, axis: int, operands: list[tuple[Array, float]]) -> Array:
