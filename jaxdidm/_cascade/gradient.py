@@ -110,7 +110,8 @@ def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
     # Blurred plans touch every problem. Those dropped weigh less than the tolerance together.
     share = jnp.maximum(jnp.finfo(weights.dtype).eps, solver.rtol * (solver.epsilon is None))
     todo = (abs(weights) > share * abs(weights).mean()) & pair.active & pair.is_valid()
-    target = solver._target(tuning.GRADIENT_SHARE, kept, weight)
+    small = pair.dense & ~pair.screen
+    target = solver._target(jnp.where(small, *tuning.GRADIENT_SHARES), kept, weight)
     finish = None
     if pair.dense:
         target = target._replace(average=1.0)

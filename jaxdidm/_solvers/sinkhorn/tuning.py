@@ -37,8 +37,9 @@ COLOURS_LEVELS_SHARE, COLOURS_LAST_SHARE = 0.6, 0.35
 FLOOR, NOISE_FLOOR = 1e-3, 8
 # Under differentiation the last step is sharper still, since the whole gradient follows its plan.
 SHARP_SHARE = 0.005
-# A gradient's problems: their share of `rtol`, and the shortfall that a shared kernel may leave.
-GRADIENT_SHARE, GRADIENT_SHORTFALL = 0.3, 10.0
+# A gradient's problems' share of `rtol`: in a small dense pair, whose slopes in absent edges
+# average over few of them, and in any other. Then the shortfall that a shared kernel may leave.
+GRADIENT_SHARES, GRADIENT_SHORTFALL = (0.1, 0.3), 10.0
 
 # A dense pair's attempts, as the first fields of `screening.Effort`. Most end after the first.
 ATTEMPTS = (
