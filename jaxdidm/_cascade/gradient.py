@@ -104,9 +104,10 @@ def _recorded(inputs: Slopes, values: Array, context: Any) -> Array:
 def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
     inputs, (pair, kept, weight) = saved
     solver, unit_masses = pair.solver, pair.metric.rule().unit_masses
-    sides = pair.neighbourhoods
+    rows, columns = pair.neighbourhoods
     if isinstance(solver, Exact):
-        return callback.pull_back(solver, inputs.ground, *sides, weights, unit_masses), None, None
+        exact = callback.pull_back(solver, inputs.ground, rows, columns, weights, unit_masses)
+        return exact, None, None
     # Blurred plans touch every problem. Those dropped weigh less than the tolerance together.
     share = jnp.maximum(jnp.finfo(weights.dtype).eps, solver.rtol * (solver.epsilon is None))
     todo = (abs(weights) > share * abs(weights).mean()) & pair.active & pair.is_valid()
@@ -118,7 +119,7 @@ def _pull_back(saved: Any, weights: Array) -> tuple[Slopes, None, None]:
         finish = 0 * weights + (tuning.GRADIENT_SHORTFALL if solver.epsilon is None else 1.0)
     _, slopes = pool.solve(
         jax.tree.map(lambda part: jnp.stack([part, part]), inputs.ground),
-        *(*sides, todo, target, weights, finish),
+        *(rows, columns, todo, target, weights, finish),
         max_steps=solver.max_steps,
         usual_width=pair.usual_width,
         unit_masses=unit_masses,

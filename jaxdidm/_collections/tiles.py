@@ -219,8 +219,8 @@ class Recipe:
             return {"value": ExactColours(self.metric, *sides, workers).run()[0]}
         with jax.enable_x64(self.dtype == np.float64):
             if not (tile.rows.graphs and tile.columns.graphs):
-                settings = workers, self.solver, self.budget // 2
-                return SinkhornColours(self.metric, *sides, *settings).run()[0]._asdict()
+                own = SinkhornColours(self.metric, *sides, workers, self.solver, self.budget // 2)
+                return own.run()[0]._asdict()
             parts, square = self.blank(tile.shape), tile.rows is tile.columns
             places = [(i, j) for i, j in np.ndindex(tile.shape) if i < j or not square]
             largest = max(g.num_nodes for block in (tile.rows, tile.columns) for g in block.graphs)
