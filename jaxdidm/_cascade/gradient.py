@@ -30,23 +30,17 @@ _NO_SECOND_DERIVATIVE = (
 )
 
 
-def _prepared(pair: Pair) -> Pair:
-    return pair.with_precise_masses() if isinstance(pair.solver, Exact) else pair
-
-
 def _outcome(details: bool, pair: Pair) -> tuple[Bracket, Array, Array]:
     """The bracket, node distances and, with `details`, coupling. Bounds take the value's slope."""
-    return traced.run(_prepared(pair), slopes=details)[:3]
+    return traced.run(pair.prepared(), slopes=details)[:3]
 
 
 @usual_settings()
 def _outcome_jvp(details: bool, primals: tuple[Pair], tangents: tuple[Pair]) -> tuple[Any, Any]:
     pair = refuse_now(_NO_SECOND_DERIVATIVE, primals[0])
     if pair.metric.rule().prokhorov:
-        raise NotImplementedError(
-            "Prokhorov has no gradient; use DIDM for a differentiable distance"
-        )
-    fixed = _prepared(pair)
+        raise NotImplementedError("Prokhorov has no gradient; use DIDM to differentiate")
+    fixed = pair.prepared()
     outcome = traced.run(fixed, slopes=True, share=tuning.SHARP_SHARE)
     leaves, structure = jax.tree.flatten(pair)
     moving = {

@@ -97,8 +97,10 @@ class Pair:
         valid &= self.metric.is_valid()
         return valid & self.solver._is_valid() if isinstance(self.solver, Sinkhorn) else valid
 
-    def with_precise_masses(self) -> "Pair":
-        """For `Exact`, which weighs the neighbours again in float64 on the host."""
+    def prepared(self) -> "Pair":
+        """`Exact` weighs the neighbours again, in float64 on the host."""
+        if not isinstance(self.solver, Exact):
+            return self
         sides = self.rows, self.columns
         shapes = [
             [jax.ShapeDtypeStruct((*own.masses.shape, 8), np.uint8) for own in side[:2]]
