@@ -1,9 +1,27 @@
 """How the numba kernels are compiled. Import this lazily: it loads numba."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+
+
+class _Cache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, where numba would raise."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
@@ -11,11 +29,10 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
 
     numba's cache misses edits to a callee in another file, so a kernel calls only its own file's.
     """
-    options.update(nogil=True, error_model="numpy")
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(function, **options)
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with contextlib.suppress(RuntimeError):  # no writable cache folder
+        compiled._cache = _Cache(function)  # what `cache=True` does, with our class
+    return compiled
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:

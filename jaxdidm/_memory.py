@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ EDGE_BYTES = 120
 # For each pair that a search finds: two indices, a distance, and their copies when joined.
 MATCH_BYTES = 40
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -41,14 +42,26 @@ def format_size(size: float) -> str:
 
 @functools.cache
 def host_memory() -> float:
-    """The machine's memory, or its container's limit if that is less; infinite if unknown."""
+    """The machine's memory, or a cgroup's limit if that is less; infinite if unknown."""
     limits = [math.inf]
     if hasattr(os, "sysconf"):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
+    for path in _limit_files():
         with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     return min(limits)
+
+
+def _limit_files() -> Iterator[Path]:
+    """Of the process's cgroup and all above it. psutil reads none, and Dask only the root's."""
+    groups = {"": "/", "memory": "/"}  # by controller: version 2 has none
+    with contextlib.suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            groups.update(dict.fromkeys(controllers.split(","), path))
+    for controller, name in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        own = Path(groups[controller].lstrip("/"))
+        yield from (_CGROUP_ROOT / controller / group / name for group in (own, *own.parents))
 
 
 def fits_host(needed: int) -> bool:

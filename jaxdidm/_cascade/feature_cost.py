@@ -1,6 +1,7 @@
 """The first cost matrix: every feature vector of one side against every one of the other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxdidm._arrays import Array, is_traced, round_up, usual_settings
+from jaxdidm._graph.codes import Codes, Features
 
 Cost = Callable[[Array, Array], Array]
 
@@ -32,22 +34,39 @@ def on_device(
     return jax.vmap(jax.vmap(one, (None, 0)), (0, None))(rows, columns)
 
 
-def on_host(
-    cost: Cost | None, rows: Float[np.ndarray, "n d"], columns: Float[np.ndarray, "m d"]
-) -> Float[np.ndarray, "n m"]:
-    """In float64, whatever JAX's setting."""
+def on_host(cost: Cost | None, rows: Features, columns: Features) -> Float[np.ndarray, "n m"]:
+    """In float64, whatever JAX's setting, unless the function takes only float32."""
     if cost is None:
-        from scipy.spatial.distance import cdist
+        return _euclidean_on_host(rows, columns)
 
-        matrix = cdist(rows, columns)
-        if not np.isfinite(matrix).all():
-            raise ValueError("the features are too large: their distances overflow float64")
-        return matrix
-    with jax.enable_x64(True), jax.ensure_compile_time_eval(), usual_settings():
-        matrix = np.block(
-            [[np.asarray(on_device(cost, r, c)) for c in _blocks(columns)] for r in _blocks(rows)]
-        )[: len(rows), : len(columns)]
-    return checked(matrix, rows, columns)
+    def costs(dtype: Any) -> np.ndarray:
+        with jax.enable_x64(dtype == np.float64), jax.ensure_compile_time_eval(), usual_settings():
+            blocks = [
+                [np.asarray(on_device(cost, r, c), np.float64) for c in _blocks(columns, dtype)]
+                for r in _blocks(rows, dtype)
+            ]
+        return checked(np.block(blocks)[: len(rows), : len(columns)], rows, columns)
+
+    try:
+        return costs(np.float64)
+    except TypeError:  # as from `jax.lax`, which mixes no dtypes
+        return costs(np.float32)
+
+
+def _euclidean_on_host(rows: Features, columns: Features) -> np.ndarray:
+    from scipy.spatial.distance import cdist
+
+    if isinstance(rows, Codes):
+        if isinstance(columns, Codes):
+            return rows.distances(columns)
+        return _euclidean_on_host(columns, rows).T.copy()
+    if isinstance(columns, Codes):
+        starts = range(0, len(columns), _BLOCK)
+        return np.hstack([cdist(rows, np.asarray(columns[at : at + _BLOCK])) for at in starts])
+    matrix = cdist(rows, columns)
+    if not np.isfinite(matrix).all():
+        raise ValueError("the features are too large: their distances overflow float64")
+    return matrix
 
 
 def closes_over_tracers(cost: Cost | None, features: Array) -> bool:
@@ -65,7 +84,7 @@ def doubt(cost: Float[Array, "n m"], rows: Array, columns: Array) -> Float[Array
     return sizes[0][:, None] + sizes[1] + summing + floats.tiny**0.5
 
 
-def require_symmetric(cost: Cost | None, features: np.ndarray) -> None:
+def require_symmetric(cost: Cost | None, features: Features) -> None:
     """Refuse a cost with which half of a square matrix would not give the other half."""
     for start in range(0, len(features) * (cost is not None), _BLOCK):
         own, later = features[start : start + _BLOCK], features[start:]
@@ -88,12 +107,13 @@ def checked(matrix: Array, rows: Array, columns: Array) -> Array:
         row, column = np.argwhere(wrong)[0]
         raise ValueError(
             f"cost must be finite and not negative; it gave {matrix[row, column]} "
-            f"for features {rows[row]} and {columns[column]}"
+            f"for features {np.asarray(rows[row : row + 1])[0]} "
+            f"and {np.asarray(columns[column : column + 1])[0]}"
         )
     return matrix
 
 
-def _blocks(features: np.ndarray) -> list[np.ndarray]:
+def _blocks(features: Features, dtype: Any) -> Iterator[np.ndarray]:
     size = min(_BLOCK, round_up(len(features)))
-    padded = np.pad(features, ((0, -len(features) % size), (0, 0)), mode="edge")
-    return np.split(padded, len(padded) // size)
+    for start in range(0, len(features), size):
+        yield np.asarray(features[np.minimum(start + np.arange(size), len(features) - 1)], dtype)

@@ -154,9 +154,10 @@ class SinkhornColours(_OnColours):
         (*levels, missed), depth = self.missed, self.metric.depth
         for level, own in enumerate(levels, start=1):
             if own.any():
-                own = self.between_nodes(own if level == depth else self.lift(own, level, depth))
-                own = np.logical_or.reduceat(own, self.rows.nodes.offsets[:-1], axis=0)
-                missed |= np.logical_or.reduceat(own, self.columns.nodes.offsets[:-1], axis=1)
+                own = own if level == depth else self.lift(own, level, depth)
+                for nodes in (self.rows.nodes, self.columns.nodes):
+                    own = np.logical_or.reduceat(own[nodes.points], nodes.offsets[:-1]).T
+                missed |= own
         return missed
 
 

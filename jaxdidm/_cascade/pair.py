@@ -148,6 +148,8 @@ def _side(graph: Graph, metric: Metric) -> Side:
     checked = [abs(graph.features), edge_weights, node_weights]
     if rule.undirected and points is None:
         checked.append(1e-6 * edge_weights - abs(edge_weights - edge_weights.T))
+    elif rule.undirected:
+        checked.append(device.MOST_ASYMMETRY - device.asymmetry(graph))
     weights = edge_weights, None if points is None else node_weights[points], node_weights
     masses, nodes = _masses(metric, rule, *weights)
     checked += [masses, nodes, node_weights.sum() - jnp.finfo(nodes.dtype).tiny]

@@ -27,6 +27,7 @@ class Solution:
     solver: str = dataclasses.field(metadata={"static": True})
     _coupling: Array = dataclasses.field(repr=False)
     _node_distances: Array = dataclasses.field(repr=False)
+    _blank: bool = dataclasses.field(default=False, repr=False, metadata={"static": True})
 
     @property
     def coupling(self) -> Array:

@@ -17,7 +17,7 @@ from jaxdidm._cascade.solution import Solution
 from jaxdidm._colours.colouring import colour, pack
 from jaxdidm._graph.collection import Collection
 from jaxdidm._graph.foreign import as_graph
-from jaxdidm._graph.graph import Graph, GraphLike
+from jaxdidm._graph.graph import Graph, GraphLike, any_traced
 from jaxdidm._graph.padding import pad_dense, reduced, require_same_columns, with_edge_features
 from jaxdidm._metrics.base import Metric, without_cost
 from jaxdidm._metrics.didm import DEFAULT_METRIC
@@ -91,8 +91,9 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
     require_same_columns(graphs[0], graphs[1], "the first graph", "the second")
     g, h = with_edge_features(graphs, _NAMES) if rule.edge_features else graphs
     named = zip((g, h), _NAMES, strict=True)
-    packed = [pack([graph], metric, name) for graph, name in named if not is_traced(graph)]
-    if is_traced(g, h, metric, solver) or feature_cost.closes_over_tracers(rule.cost, g.features):
+    packed = [pack([graph], metric, name) for graph, name in named if not any_traced([graph])]
+    traced = len(packed) < 2 or is_traced(metric, solver)
+    if traced or feature_cost.closes_over_tracers(rule.cost, np.asarray(packed[0].features[-1:])):
         bracket, *matrices = _solve_traced(g, h, metric, solver, details)
     else:
         settings = metric._validated(), solver._validated()
@@ -102,7 +103,9 @@ def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details
             matrices[at] = np.zeros((g.num_nodes, h.num_nodes), working_dtype())
             matrices[at][places] = matrix[: places[0].size, : places[1].size]
     parts = bracket._asdict() | {"_node_distances": matrices[0], "_coupling": matrices[1]}
-    return Solution(**jax.tree.map(jnp.asarray, parts), solver=solver_name(solver))
+    return Solution(
+        **jax.tree.map(jnp.asarray, parts), solver=solver_name(solver), _blank=rule._blank
+    )
 
 
 def _solve_concrete(pair: list[Collection], metric: Metric, solver: Solver, details: bool) -> Found:

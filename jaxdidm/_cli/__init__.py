@@ -1,6 +1,7 @@
 """The command line. Each command is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -12,14 +13,15 @@ from jax.errors import JaxRuntimeError
 from jaxdidm import __version__
 from jaxdidm._cli import distance, info, nearest, pairwise
 from jaxdidm._cli.messages import say, saying_logs
+from jaxdidm._collections.files import Terminated, unwinding_on_termination
 from jaxdidm._optional import MissingExtra
 from jaxdidm._threads import any_still_running
 
 __all__ = ["main"]
 
 _COMMANDS = {"pairwise": pairwise, "nearest": nearest, "distance": distance, "info": info}
-# As shells report SIGINT and SIGPIPE.
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+# As shells report SIGINT, SIGPIPE and SIGTERM.
+_INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,18 +32,26 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with unwinding_on_termination():
+        return _reported(argv)
+
+
+def _reported(argv: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings(), saying_logs():
             warnings.showwarning = _show_warning
             status = _run(argv)
         sys.stdout.flush()
         return status
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         say("jaxdidm: interrupted")
+        status = _TERMINATED if isinstance(stop, Terminated) else _INTERRUPTED
         if argv is None and any_still_running():
             # Python would wait for a compilation or a large problem. Every file is in order.
-            os._exit(_INTERRUPTED)
-        return _INTERRUPTED
+            os._exit(status)
+        return status
     except BrokenPipeError:
         _drop_unwritten_output()
         say("jaxdidm: the output pipe was closed")

@@ -12,6 +12,8 @@ from jaxdidm import DIDM, Graph, __version__, io
 from jaxdidm._cascade.solve import chosen_solver, solver_name
 from jaxdidm._cli import inputs
 from jaxdidm._cli.messages import show
+from jaxdidm._graph.collection import one_way_edge
+from jaxdidm._graph.padding import bare, reduced
 from jaxdidm._threads import available_cores
 
 _MOST_LISTED = 12
@@ -61,10 +63,9 @@ def _contents(data: io.Dataset) -> dict[str, object]:
 
 
 def _edges_and_largest_degree(graph: Graph) -> tuple[int, int]:
-    if graph._senders is None:  # only directed graphs are read as dense ones
-        degrees = np.count_nonzero(graph.to_dense(), axis=1)
-        return int(degrees.sum()), int(degrees.max())
-    return int(np.count_nonzero(graph._senders <= graph._receivers)), graph._max_degree or 0
+    arcs = bare(reduced(graph, False, False))
+    count = len(arcs._senders) if one_way_edge(arcs) else (arcs._senders <= arcs._receivers).sum()
+    return int(count), arcs._max_degree or 0
 
 
 def _spread(counts: np.ndarray) -> str:

@@ -67,7 +67,7 @@ def read(arguments: argparse.Namespace) -> list[io.Dataset]:
 
 
 def describe_features(data: io.Dataset) -> str:
-    return f"{data.features} ({counted(data.graphs[0].features.shape[1], 'column')})"
+    return f"{data.features} ({counted(data.graphs[0]._features.shape[1], 'column')})"
 
 
 def report(sets: list[io.Dataset]) -> None:

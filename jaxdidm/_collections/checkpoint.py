@@ -13,6 +13,7 @@ import numpy as np
 from jaxdidm._cascade import feature_cost
 from jaxdidm._collections.files import Destination, scratch_beside, writing
 from jaxdidm._collections.tiles import Parts, Recipe, Tile, Tiling
+from jaxdidm._graph.codes import Features
 from jaxdidm._graph.collection import Collection
 from jaxdidm._metrics.base import without_cost
 
@@ -20,6 +21,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
 
 _PROBES = 256
+_HASHED_AT_ONCE = 2**20
 _SEAL_BYTES = hashlib.sha256().digest_size
 _HASHED = {
     "graphs": "other graphs, or the same in another order or with other features",
@@ -108,7 +110,7 @@ def claim(folder: Path, manifest: dict[str, Any]) -> None:
     try:
         stored = json.loads(path.read_bytes())
         version = stored["format_version"]
-    except (ValueError, LookupError, TypeError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise ValueError(
             f"{path} is not the manifest of a checkpoint; use another folder. If it is a damaged "
             "one, delete it: the tiles of this job will still be found"
@@ -157,7 +159,7 @@ def _cost_sample(recipe: Recipe, *sides: Collection) -> str | None:
     return _hashed([feature_cost.on_host(cost, *probes).astype(np.float32)])
 
 
-def _contents(graphs: Collection) -> list[np.ndarray]:
+def _contents(graphs: Collection) -> list[Features]:
     """All that tells a collection from another. The order and the dtypes are part of the format."""
     union, edge_offsets = graphs.union, graphs.edge_offsets
     shift = np.repeat(graphs.offsets[:-1], np.diff(edge_offsets)).astype(np.int32)
@@ -167,9 +169,12 @@ def _contents(graphs: Collection) -> list[np.ndarray]:
     return arrays if union._edge_features is None else [*arrays, union._edge_features]
 
 
-def _hashed(arrays: Iterable[np.ndarray]) -> str:
+def _hashed(arrays: Iterable[Features]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
-        digest.update(f"{array.dtype.str}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).ravel().data)
+        digest.update(f"{np.asarray(array[:0]).dtype.str}{array.shape}".encode())
+        # `Codes` count as their matrix, which need not fit in memory.
+        step = max(1, _HASHED_AT_ONCE // max(1, math.prod(array.shape[1:])))
+        for start in range(0, len(array), step):
+            digest.update(np.ascontiguousarray(array[start : start + step]).ravel().data)
     return digest.hexdigest()

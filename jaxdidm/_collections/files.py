@@ -3,10 +3,13 @@
 import collections
 import contextlib
 import errno
+import io
 import os
 import secrets
 import shutil
+import signal
 import stat
+import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -32,11 +35,55 @@ def writing(what: str, advice: str = "") -> Iterator[None]:
 def scratch_beside(path: Path) -> Iterator[Path]:
     """An unused name in the same folder, from which a rename is atomic."""
     scratch = path.with_name(f".jaxdidm-{secrets.token_hex(8)}.tmp")
+    with unwinding_on_termination():
+        try:
+            yield scratch
+        finally:
+            with contextlib.suppress(OSError):
+                shutil.rmtree(scratch) if scratch.is_dir() else scratch.unlink()
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, raised as Ctrl-C is."""
+
+
+@contextlib.contextmanager
+def unwinding_on_termination() -> Iterator[None]:
+    """Let SIGTERM clean up before it ends the process. A caller's own handler is left alone."""
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would cut the cleaning short
+        raise Terminated
+
+    on_main = threading.current_thread() is threading.main_thread()
+    if not on_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, interrupt)
     try:
-        yield scratch
+        yield
+    except Terminated:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+        raise
     finally:
-        with contextlib.suppress(OSError):
-            scratch.unlink()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+class _HiddenDescriptor(io.FileIO):
+    """Given a descriptor, NumPy writes through C's buffers, and misses a failure to flush them."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """A stream that reports every failed write, and is on the disk when the block ends."""
+    with io.BufferedWriter(raw := _HiddenDescriptor(path, "x")) as stream:
+        yield stream
+        stream.flush()
+        os.fsync(io.FileIO.fileno(raw))
 
 
 def require_space(needs: dict[Path, int]) -> None:
@@ -75,10 +122,8 @@ class Destination:
     def open(self) -> Iterator[BinaryIO]:
         """A stream whose bytes take the file's place only if the block ends without an error."""
         with writing(self.given), scratch_beside(self.path) as scratch:
-            with scratch.open("xb") as stream:
+            with new_file(scratch) as stream:
                 with contextlib.suppress(FileNotFoundError):
                     shutil.copymode(self.path, scratch)
                 yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
             scratch.replace(self.path)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from jaxdidm._arrays import is_traced
-from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.graph import Graph, any_traced
 from jaxdidm._graph.padding import as_list, require_same_columns
 from jaxdidm._metrics.base import Metric
 
@@ -18,7 +18,7 @@ def listed_sides(
     first = as_list(first, first_name, **read)
     if second is not None:
         second = as_list(second, second_name, **read)
-    if is_traced(first, second, metric, solver):
+    if is_traced(metric, solver) or any_traced([*first, *(second or ())]):
         raise ValueError(
             "pairwise and the searches run on the host; "
             "under jit, vmap or grad, vmap distance over a stack"

@@ -5,7 +5,6 @@ import dataclasses
 import logging
 import math
 import os
-import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,7 +19,7 @@ from jaxdidm._cascade.pair import Solver
 from jaxdidm._cascade.solve import chosen_solver, solver_name
 from jaxdidm._collections.checkpoint import TileFiles, claim, describe
 from jaxdidm._collections.executors import require_executor, solve_tiles
-from jaxdidm._collections.files import require_space, writing
+from jaxdidm._collections.files import require_space, scratch_beside, writing
 from jaxdidm._collections.inputs import listed_sides, progress_bar
 from jaxdidm._collections.mapped import MappedResult
 from jaxdidm._collections.tiles import Parts, Recipe, Tile, Tiling
@@ -212,8 +211,9 @@ class Job:
             claim(self.checkpoint, identity)
             yield TileFiles(self.checkpoint, self.recipe, identity, kept=True)
         elif self.mapped is not None:
-            with tempfile.TemporaryDirectory(prefix="jaxdidm-", dir=self.mapped.folder) as folder:
-                yield TileFiles(Path(folder), self.recipe, identity, kept=False)
+            with scratch_beside(self.mapped.folder / _LARGE_RESULT) as folder:
+                folder.mkdir()
+                yield TileFiles(folder, self.recipe, identity, kept=False)
         else:
             yield None
 

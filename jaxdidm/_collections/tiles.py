@@ -200,12 +200,12 @@ class Recipe:
                 for at, own in enumerate(group_graphs(colouring, most_rows, dense))
             ]
 
-        row_colours = colour(rows, self.metric)
+        row_colours = colour(rows, self.metric, self.budget)
         row_sizes = table_sizes(row_colours)
         if columns is None:
             require_budget(row_sizes, None, bytes_per_entry, self.budget)
             return Tiling(blocks(rows, row_colours, row_sizes), None)
-        column_colours = colour(columns, self.metric)
+        column_colours = colour(columns, self.metric, self.budget)
         column_sizes = table_sizes(column_colours)
         require_budget(row_sizes, column_sizes, bytes_per_entry, self.budget)
         return Tiling(

@@ -5,16 +5,22 @@ colours. Costs depend on colours alone, so each pair of colours is solved once.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxdidm._graph.collection import Collection, distinct_rows
+from jaxdidm._graph import codes
+from jaxdidm._graph.collection import Collection, distinct_rows, runs
 from jaxdidm._graph.graph import Graph
+from jaxdidm._memory import EDGE_BYTES
 from jaxdidm._metrics.base import Metric, refuse_stay_with_edges
 from jaxdidm._solvers.problem import Ragged
 from jaxdidm._solvers.sinkhorn.tuning import is_dense
+
+# Bytes for colouring one piece: smaller ones would be all overhead, and larger ones sort slower.
+_LEAST_PIECE, _MOST_PIECE = 2**20, 2**26
 
 
 class Arrivals(NamedTuple):
@@ -29,7 +35,7 @@ class Arrivals(NamedTuple):
 class Colouring:
     """Some graphs, reduced to their colours. Entry `l - 1` of each list describes level l."""
 
-    features: np.ndarray  # of each colour of level 0
+    features: codes.Features  # of each colour of level 0
     parents: list[np.ndarray]  # each colour's colour at the level before
     neighbourhoods: list[Ragged]  # each colour's measure over the level before
     nodes: Ragged  # each graph's nodes in order: their last colours and their masses
@@ -111,8 +117,70 @@ def pack(graphs: Sequence[Graph], metric: Metric, name: str) -> Collection:
     )
 
 
-def colour(graphs: Collection, metric: Metric) -> Colouring:
-    """Refine the graphs together, for as many rounds as the metric's depth."""
+def colour(graphs: Collection, metric: Metric, budget: float = math.inf) -> Colouring:
+    """Refine the graphs together, for as many rounds as the metric's depth.
+
+    It takes as many graphs at a time as the budget allows, which does not change the result.
+    """
+    loads = EDGE_BYTES * (np.diff(graphs.edge_offsets) + np.diff(graphs.offsets))
+    spans = list(runs(loads, max(_LEAST_PIECE, min(budget, _MOST_PIECE))))
+    if len(spans) == 1:
+        return _refined(graphs, metric)
+    return join([_refined(graphs.part(*span), metric) for span in spans])
+
+
+def join(parts: Sequence[Colouring]) -> Colouring:
+    """One colouring of all the parts' graphs. The first part's colours keep their numbers."""
+    features = codes.joined([part.features for part in parts])
+    numbers, firsts = distinct_rows(features)
+    maps = _by_part(numbers, [len(part.features) for part in parts])
+    parents, levels, arrivals = [], [], []
+    for level in range(len(parts[0].parents)):
+        points = maps
+        if parts[0].arrivals:
+            joint, points = _joined_arrivals([part.arrivals[level] for part in parts], maps)
+            arrivals.append(joint)
+        own = _end_to_end([part.neighbourhoods[level] for part in parts], points)
+        before = np.concatenate(
+            [m[part.parents[level]] for m, part in zip(maps, parts, strict=True)]
+        )
+        own = merged(own, np.arange(own.points.max(initial=0) + 1))
+        numbers, first_colours = split(own, before)
+        parents.append(before[first_colours])
+        levels.append(own.take(first_colours))
+        maps = _by_part(numbers, [len(part.parents[level]) for part in parts])
+    nodes = _end_to_end([part.nodes for part in parts], maps)
+    graphs = merged(_end_to_end([part.graphs for part in parts], maps), np.arange(len(numbers)))
+    return Colouring(features[firsts], parents, levels, nodes, graphs, parts[0].has_blank, arrivals)
+
+
+def _by_part(numbers: np.ndarray, counts: list[int]) -> list[np.ndarray]:
+    return np.split(numbers, np.cumsum(counts)[:-1])
+
+
+def _end_to_end(families: list[Ragged], maps: list[np.ndarray]) -> Ragged:
+    return Ragged.from_widths(
+        np.concatenate([own.widths for own in families]),
+        np.concatenate([new[own.points] for own, new in zip(families, maps, strict=True)]),
+        np.concatenate([own.masses for own in families]),
+    )
+
+
+def _joined_arrivals(
+    parts: list[Arrivals], maps: list[np.ndarray]
+) -> tuple[Arrivals, list[np.ndarray]]:
+    real = [(own, new) for own, new in zip(parts, maps, strict=True) if own.real]
+    if not real:
+        return parts[0], maps
+    if len(widths := {own.features.shape[1] for own, _ in real}) > 1:
+        raise ValueError(f"edge feature widths differ: {sorted(widths)}")
+    rows = np.vstack([np.column_stack([new[own.colours], own.features]) for own, new in real])
+    numbers, firsts = distinct_rows(rows)
+    joint = Arrivals(rows[firsts, 0].astype(np.int64), rows[firsts, 1:])
+    return joint, _by_part(numbers, [len(own.colours) * own.real for own in parts])
+
+
+def _refined(graphs: Collection, metric: Metric) -> Colouring:
     rule, edge_kinds, arrivals = metric.rule(), None, []
     if rule.edge_features:
         edge_kinds, first_edges = distinct_rows(graphs.union._edge_features)

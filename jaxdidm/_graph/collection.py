@@ -1,17 +1,20 @@
 """Concrete graphs, checked once and packed end to end."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float64, Int
+from jaxtyping import Int
 
 from jaxdidm import _memory
+from jaxdidm._graph.codes import Codes, Features, all_codes
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import bare, reduced, with_edge_features
 
-# Checking small graphs one at a time would take longer than searching them.
-_GROUP_SIZE = 256
+# Checking small graphs one at a time would take longer than searching them; this many adjacency
+# entries at once take a megabyte or two.
+_GROUP_ENTRIES = 2**14
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Collection:
     One-hot features would outweigh all the rest, so a node holds only its row's number.
     """
 
-    features: Float64[np.ndarray, "rows columns"]  # distinct; row 0 is zeros, a blank's features
+    features: Features  # distinct; row 0 is zeros, a blank's features
     union: Graph  # `bare`, with one column of row numbers for features
     offsets: Int[np.ndarray, " ends"]  # graph k is nodes `offsets[k]` to `offsets[k + 1]`
 
@@ -40,9 +43,14 @@ class Collection:
         graphs = [reduced(graph, features, edge_features) for graph in graphs]
         if edge_features:
             graphs = with_edge_features(graphs, [name.format(at) for at in range(len(graphs))])
-        tables, unions, sizes = [np.zeros((1, graphs[0].features.shape[1]))], [], []
-        for start in range(0, len(graphs), _GROUP_SIZE):
-            union, own_sizes = _checked_union(graphs[start : start + _GROUP_SIZE], name, start)
+        coded = all_codes([graph._features for graph in graphs])
+        width = graphs[0]._features.shape[1]
+        if coded:  # the positions stand in for the features, up to the last step
+            graphs = [dataclasses.replace(g, _features=g._features.ones) for g in graphs]
+        tables, unions, sizes = [np.zeros((1, graphs[0]._features.shape[1]))], [], []
+        loads = [graph._edge_weights.size + graph.num_nodes for graph in graphs]
+        for start, stop in runs(loads, _GROUP_ENTRIES):
+            union, own_sizes = _checked_union(graphs[start:stop], name, start)
             rows, first_rows = distinct_rows(union.features)
             unions.append(dataclasses.replace(union, _features=rows + sum(map(len, tables))))
             tables.append(union.features[first_rows])
@@ -50,9 +58,11 @@ class Collection:
         table, union = np.concatenate(tables), _union(unions)
         rows, first_rows = distinct_rows(table)
         union = dataclasses.replace(union, _features=rows[union.features, None])
-        packed = cls(table[first_rows] + 0.0, union, np.append(0, np.cumsum(np.concatenate(sizes))))
-        if undirected_for is not None and (node := _directed_node(union)) is not None:
-            graph = name.format(np.searchsorted(packed.offsets, node, "right") - 1)
+        distinct = table[first_rows] + 0.0
+        offsets = np.append(0, np.cumsum(np.concatenate(sizes)))
+        packed = cls(Codes(distinct.astype(np.int64), width) if coded else distinct, union, offsets)
+        if undirected_for is not None and (edge := one_way_edge(union)) is not None:
+            graph = name.format(np.searchsorted(packed.offsets, edge[0], "right") - 1)
             raise ValueError(f"{graph}: {undirected_for} needs a symmetric adjacency matrix")
         return packed
 
@@ -68,15 +78,17 @@ class Collection:
     def edge_offsets(self) -> Int[np.ndarray, " ends"]:
         return np.searchsorted(self.union._senders, self.offsets)
 
-    def used_features(self) -> np.ndarray:
+    def used_features(self) -> Features:
         """`features` without the blank's row, unless a node has it."""
         return self.features[int(self.rows.min()) :]
 
-    def graph(self, index: int) -> Graph:
-        union, (first, end) = self.union, self.offsets[index : index + 2].tolist()
+    def part(self, start: int, stop: int) -> "Collection":
+        """Some consecutive graphs, with only the features that they have."""
+        union, first, end = self.union, int(self.offsets[start]), int(self.offsets[stop])
         edges = slice(*np.searchsorted(union._senders, np.array([first, end], np.int32)))
-        return Graph(
-            _features=self.features[self.rows[first:end]],
+        used, rows = np.unique(np.append(0, self.rows[first:end]), return_inverse=True)
+        own = Graph(
+            _features=rows[1:, None],
             _node_weights=union.node_weights[first:end],
             _edge_weights=union._edge_weights[edges],
             _senders=union._senders[edges] - first,
@@ -84,10 +96,25 @@ class Collection:
             _edge_features=None if union._edge_features is None else union._edge_features[edges],
             _max_degree=union._max_degree,
         )
+        return Collection(self.features[used], own, self.offsets[start : stop + 1] - first)
+
+    def graph(self, index: int) -> Graph:
+        own = self.part(index, index + 1)
+        return dataclasses.replace(own.union, _features=own.features[own.rows])
 
 
-def distinct_rows(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def runs(sizes: Any, most: float) -> Iterator[tuple[int, int]]:
+    """The starts and stops of consecutive items: one, or as many as stay within `most`."""
+    ends, start = np.cumsum(np.append(0, sizes)), 0
+    while start < len(ends) - 1:
+        stop = max(start + 1, int(np.searchsorted(ends, ends[start] + most, "right")) - 1)
+        yield start, stop
+        start = stop
+
+
+def distinct_rows(features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct rows as they first appear; return the numbers and their first rows."""
+    features = features.ones if isinstance(features, Codes) else features
     canonical = np.ascontiguousarray(features + 0.0)  # -0.0 has other bytes than 0.0
     as_bytes = canonical.view(np.dtype((np.void, canonical.shape[1] * canonical.itemsize)))[:, 0]
     seen: dict[bytes, int] = {}
@@ -138,10 +165,11 @@ def _union(graphs: Sequence[Graph]) -> Graph:
     return Graph(**joined, _max_degree=max(graph._max_degree or 0 for graph in graphs))
 
 
-def _directed_node(graph: Graph) -> int | None:
-    """A node of the first graph in which an edge has no equal reverse."""
-    ends = np.array([graph._senders, graph._receivers])
-    mirror = np.lexsort(ends)
-    same = (ends == ends[::-1, mirror]).all(axis=0)
-    same &= np.isclose(graph._edge_weights, graph._edge_weights[mirror], rtol=1e-6, atol=0)
-    return None if same.all() else int(graph._senders[same.argmin()])
+def one_way_edge(graph: Graph, tolerance: float = 1e-6) -> tuple[int, int] | None:
+    """The first edge of a `bare` graph that has no equal reverse."""
+    size, weights = graph.num_nodes, graph._edge_weights
+    keys = graph._senders.astype(np.int64) * size + graph._receivers
+    reversed_keys = graph._receivers.astype(np.int64) * size + graph._senders
+    mirror = np.minimum(np.searchsorted(keys, reversed_keys), len(keys) - 1)
+    same = (keys[mirror] == reversed_keys) & np.isclose(weights, weights[mirror], tolerance, 0)
+    return None if same.all() else divmod(int(keys[same.argmin()]), size)

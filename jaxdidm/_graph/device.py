@@ -4,13 +4,16 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxdidm._arrays import Array, working_dtype
+from jaxdidm._arrays import Array, divide_or_zero, working_dtype
 from jaxdidm._graph.checks import usable_weight
 from jaxdidm._graph.graph import Graph
 
 # Up to here, comparing every edge with every node compiles to less than a bisection.
 _MOST_COMPARISONS = 2**16
+# Above the rounding of a long sum in float32.
+MOST_ASYMMETRY = 1e-5
 
 
 def masked(graph: Graph) -> Graph:
@@ -53,6 +56,18 @@ def neighbour_sum(graph: Graph, values: Array) -> Array:
         return jnp.matmul(graph._edge_weights, values, precision="highest")
     terms = graph._edge_weights[:, None] * values[graph._receivers]
     return jax.ops.segment_sum(terms, graph._senders, graph.num_nodes, indices_are_sorted=True)
+
+
+def asymmetry(graph: Graph) -> Array:
+    """For each node of a sparse graph, the relative gap between its row and its column.
+
+    As in Freivalds' test, both meet one random vector, which needs no search for reverse edges.
+    """
+    probe = jnp.asarray(np.random.default_rng(0).uniform(1, 2, graph.num_nodes), working_dtype())
+    rows = neighbour_sum(graph, probe[:, None])[:, 0]
+    terms = graph._edge_weights * jnp.append(probe, 0.0)[graph._senders]
+    columns = jax.ops.segment_sum(terms, graph._receivers, graph.num_nodes)
+    return divide_or_zero(abs(rows - columns), rows + columns)
 
 
 def neighbour_table(graph: Graph) -> tuple[Array, Array, Array]:

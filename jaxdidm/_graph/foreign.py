@@ -5,7 +5,7 @@ Each library's object is first described as a `Foreign`; `convert` then chooses 
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,9 +14,8 @@ import numpy as np
 from jaxdidm._arrays import Array, as_floats, is_traced, namespace
 from jaxdidm._graph import checks
 from jaxdidm._graph.graph import Graph, require_single
-from jaxdidm._memory import DENSE_BYTES, require_host
 
-Keys = str | Sequence[str] | bool | None
+Keys = Hashable | Sequence[Hashable]  # or a flag, or None
 
 _PYG_BOOKKEEPING = ("edge_index", "y", "batch", "ptr", "num_nodes")
 
@@ -55,7 +54,7 @@ def as_graphs(given: Any, *, edge_features: bool = True) -> list[Graph] | None:
     if _is_a(given, "jraph", "GraphsTuple"):
         parts = _jraph(given)
     elif _is_a(given, "torch_geometric", "Batch"):
-        parts = list(map(_pyg, given.to_data_list()))
+        parts = _pyg_batch(given)
     else:
         return None
     graphs = []
@@ -78,7 +77,7 @@ def describe(given: Any) -> Foreign | None:
     if library == "jraph":
         parts, remedy = _jraph(given), "jraph.unbatch"
     elif _is_a(given, "torch_geometric", "Batch"):
-        parts, remedy = list(map(_pyg, given.to_data_list())), "to_data_list"
+        parts, remedy = _pyg_batch(given), "to_data_list"
     elif library is None:
         return None
     else:
@@ -154,7 +153,7 @@ def from_listed_edges(
     undirected: bool,
     multigraph: bool = False,
 ) -> Graph:
-    """A sparse graph if it is undirected or each edge has an equal reverse; else a dense one."""
+    """A sparse graph. Unless it is `undirected`, each row of `edges` is one arc."""
     size = len(features)
     if edges.max(initial=0) >= size:
         raise ValueError(f"an edge names node {edges.max()}, but the graph has {size} nodes")
@@ -177,10 +176,7 @@ def from_listed_edges(
             "with different weights or features"
         )
     edges, values = edges[first], values[first]
-    reverse = np.argsort(edges @ [1, size])
-    if undirected or (
-        np.array_equal(edges[reverse, ::-1], edges) and np.array_equal(values[reverse], values)
-    ):
+    if undirected:
         return Graph.from_edges(
             edges,
             features,
@@ -188,18 +184,16 @@ def from_listed_edges(
             node_weights=node_weights,
             edge_features=None if edge_features is None else values[:, 1:],
         )
-    require_host(
-        DENSE_BYTES * size * size * values.shape[1],
-        f"a graph of {size:,} nodes that is directed, and so stored densely,",
-    )
-    dense = np.zeros((size, size, values.shape[1]))
-    dense[tuple(edges.T)] = values
-    return Graph.from_dense(
-        dense[..., 0],
-        features,
-        node_weights=node_weights,
-        edge_features=None if edge_features is None else dense[..., 1:],
-    )
+    senders, receivers = np.array(edges.T, np.int32, order="C")
+    return Graph(
+        _features=checks.shaped_features(features, size),
+        _node_weights=checks.shaped_weights(node_weights, size, "node_weights"),
+        _edge_weights=values[:, 0].astype(np.float64),
+        _senders=senders,
+        _receivers=receivers,
+        _edge_features=None if edge_features is None else values[:, 1:],
+        _max_degree=int(np.bincount(senders, minlength=1).max()),
+    )._checked()
 
 
 def _without_options(foreign: Foreign, edge_features: bool) -> Graph:
@@ -236,7 +230,7 @@ class _Data:
         if key is False or (key is None and usual not in self._data):
             self.unused = [other for other in self.unused if other != usual]
             return None
-        key = key if isinstance(key, str) else usual
+        key = usual if key is None or key is True else key
         values = self._take(key)
         if isinstance(values, list):  # networkx counts a missing weight as 1
             values = [1 if value is None else value for value in values]
@@ -250,8 +244,14 @@ class _Data:
             raise ValueError(
                 f"name the {self.part} data to use as features; there is {self._has()}"
             )
-        keys = usual if keys is True else [keys] if isinstance(keys, str) else keys or []
-        blocks = [self._block(key, categories.get(key)) for key in keys]
+        names: Any = usual if keys is True else [] if keys is None or keys is False else keys
+        if (
+            isinstance(names, str)
+            or not isinstance(names, Iterable)
+            or (isinstance(names, tuple) and names in self._data)
+        ):
+            names = [names]
+        blocks = [self._block(key, categories.get(key)) for key in names]
         return namespace(*blocks).concatenate(blocks, axis=1) if blocks else None
 
     def _block(self, key: str, categories: Sequence[Any] | None) -> Array:
@@ -342,7 +342,7 @@ def _networkx(graph: Any) -> Foreign:
     )
 
 
-def _pyg(data: Any) -> Foreign:
+def _pyg(data: Any, num_graphs: int = 1) -> Foreign:
     def on_host(value: Any) -> Any:
         if not hasattr(value, "detach"):
             return value
@@ -356,15 +356,16 @@ def _pyg(data: Any) -> Foreign:
     index = np.zeros((2, 0)) if data.edge_index is None else on_host(data.edge_index)
     if index.ndim != 2 or len(index) != 2:
         raise ValueError(f"edge_index must have shape [2, E]; got {index.shape}")
-    edges, size = checks.shaped_edges(index.T), int(data.num_nodes or 0)
+    edges = checks.shaped_edges(index.T)
+    size = int(data.num_nodes or 0) if num_graphs == 1 else len(data.batch)
     node_data, edge_data = {}, {}
     for key, value in data.to_dict().items():
-        if key in _PYG_BOOKKEEPING or key.endswith(("_mask", "_id")):
+        if key in _PYG_BOOKKEEPING or key.endswith(("_mask", "_id", "_batch", "_ptr")):
             continue
         if not isinstance(value, list) and not getattr(value, "ndim", 0):
             continue
-        # Data of the whole graph has one row, so that length says nothing.
-        fits_nodes, fits_edges = (len(value) == count != 1 for count in (size, len(edges)))
+        # Data of whole graphs has a row for each, so that length says nothing.
+        fits_nodes, fits_edges = (len(value) == n != num_graphs for n in (size, len(edges)))
         if key in ("x", "pos", "node_weight"):
             node_data[key] = on_host(value)
         elif key.startswith("edge_") or (key == "weight" and len(value) == len(edges)):
@@ -383,6 +384,58 @@ def _pyg(data: Any) -> Foreign:
     )
 
 
+def _pyg_batch(batch: Any) -> list[Foreign]:
+    """By its `batch` vector: `to_data_list` would undo whatever changed after batching."""
+    vector = getattr(batch, "batch", None)
+    if vector is None:
+        return [_pyg(data) for data in batch.to_data_list()]
+    owners = vector.cpu().numpy()
+    count = max(batch.num_graphs, int(owners.max(initial=-1)) + 1)
+    return _cut_apart(_pyg(batch, count), owners, count)
+
+
+def _cut_apart(whole: Foreign, owners: np.ndarray, count: int) -> list[Foreign]:
+    """A batch's graphs, from each node's graph."""
+    edges, size = whole.edges, len(owners)
+    for part, data, rows in (
+        ("node", whole.node_data, size),
+        ("edge", whole.edge_data, len(edges)),
+    ):
+        for key, values in data.items():
+            if len(values) != rows:
+                raise ValueError(f"the batch has {rows} {part}s but {len(values)} rows of {key!r}")
+    if edges.max(initial=-1) >= size:
+        raise ValueError(f"an edge names node {edges.max()}, but the batch has {size} nodes")
+    if (crossing := owners[edges[:, 0]] != owners[edges[:, 1]]).any():
+        raise ValueError(f"an edge of graph {owners[edges[crossing][0, 0]]} leaves that graph")
+    nodes_of, places = grouped(owners, count)
+
+    def taken(data: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
+        return {
+            key: [values[row] for row in rows] if isinstance(values, list) else values[rows]
+            for key, values in data.items()
+        }
+
+    return [
+        dataclasses.replace(
+            whole,
+            nodes=range(len(nodes)),
+            edges=places[edges[rows]],
+            node_data=taken(whole.node_data, nodes),
+            edge_data=taken(whole.edge_data, rows),
+        )
+        for nodes, rows in zip(nodes_of, grouped(owners[edges[:, 0]], count)[0], strict=True)
+    ]
+
+
+def grouped(owners: np.ndarray, count: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each graph's rows, in order; and each row's place among those of its graph."""
+    sizes, order = np.bincount(owners, minlength=count), np.argsort(owners, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.split(order, np.cumsum(sizes)[:-1]), places
+
+
 def _jraph(batch: Any) -> list[Foreign]:
     def by_key(tree: Any, name: str, count: int) -> dict[str, Any]:
         data = {}
@@ -397,36 +450,35 @@ def _jraph(batch: Any) -> list[Foreign]:
 
     if is_traced(batch.senders, batch.receivers, batch.n_node, batch.n_edge):
         raise ValueError("convert a GraphsTuple with jaxdidm.io.from_jraph outside jit or vmap")
-    node_cuts = np.append(0, np.cumsum(np.asarray(batch.n_node))).tolist()
-    edge_cuts = np.append(0, np.cumsum(np.asarray(batch.n_edge))).tolist()
+    sizes, counts = np.asarray(batch.n_node), np.asarray(batch.n_edge)
     ends: Any = [] if batch.senders is None else np.column_stack([batch.senders, batch.receivers])
-    edges = checks.shaped_edges(ends)
-    if len(edges) != edge_cuts[-1] or len(edge_cuts) != len(node_cuts):
+    edges, owners = checks.shaped_edges(ends), np.repeat(np.arange(len(sizes)), sizes)
+    if len(edges) != counts.sum() or len(counts) != len(sizes):
         raise ValueError("the GraphsTuple's n_edge does not match its senders and n_node")
-    node_data = by_key(batch.nodes, "nodes", node_cuts[-1])
-    edge_data = by_key(batch.edges, "edges", edge_cuts[-1])
-    graphs = []
-    for index in range(len(node_cuts) - 1):
-        nodes, rows = slice(*node_cuts[index : index + 2]), slice(*edge_cuts[index : index + 2])
-        if nodes.start == nodes.stop:
-            raise ValueError(
-                f"graph {index} of the GraphsTuple has no nodes; "
-                "if it is padding, remove it with jraph.unpad_with_graphs"
-            )
-        if ((edges[rows] < nodes.start) | (edges[rows] >= nodes.stop)).any():
-            raise ValueError(f"an edge of graph {index} of the GraphsTuple leaves that graph")
-        graphs.append(
-            Foreign(
-                converter="from_jraph",
-                nodes=range(nodes.stop - nodes.start),
-                edges=edges[rows] - nodes.start,
-                node_data={key: values[nodes] for key, values in node_data.items()},
-                edge_data={key: values[rows] for key, values in edge_data.items()},
-                usual_features=[key for key in node_data if key != "node_weight"],
-                usual_edge_features=[key for key in edge_data if key != "weight"],
-            )
+    if not sizes.all():
+        raise ValueError(
+            f"graph {sizes.argmin()} of the GraphsTuple has no nodes; "
+            "if it is padding, remove it with jraph.unpad_with_graphs"
         )
-    return graphs
+    claimed = np.repeat(np.arange(len(sizes)), counts)
+    leaving = (np.append(owners, -1)[np.minimum(edges, len(owners))] != claimed[:, None]).any(
+        axis=1
+    )
+    if leaving.any():
+        index = claimed[leaving][0]
+        raise ValueError(f"an edge of graph {index} of the GraphsTuple leaves that graph")
+    node_data = by_key(batch.nodes, "nodes", len(owners))
+    edge_data = by_key(batch.edges, "edges", len(edges))
+    whole = Foreign(
+        converter="from_jraph",
+        nodes=range(len(owners)),
+        edges=edges,
+        node_data=node_data,
+        edge_data=edge_data,
+        usual_features=[key for key in node_data if key != "node_weight"],
+        usual_edge_features=[key for key in edge_data if key != "weight"],
+    )
+    return _cut_apart(whole, owners, len(sizes))
 
 
 def _scipy(matrix: Any) -> Foreign:

@@ -1,6 +1,7 @@
 """The graph type."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import jax
@@ -9,9 +10,9 @@ import numpy as np
 
 from jaxdidm._arrays import Array, is_traced, namespace, whole_number
 from jaxdidm._graph import checks
+from jaxdidm._graph.codes import Codes
 
 
-@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Graph:
     """An attributed graph, as a pytree. Build one with `from_dense` or `from_edges`.
@@ -20,15 +21,15 @@ class Graph:
     of weight 0 is padding, which no result depends on.
     """
 
-    _features: Array
+    _features: Array  # or `Codes`, which JAX sees as their matrix
     _node_weights: Array
-    # Dense: the adjacency matrix, and the other three are None. Sparse: one entry for each
-    # direction of an edge, sorted by sender; entries whose sender is `num_nodes` are padding.
+    # Dense: the adjacency matrix, and the other three are None. Sparse: one entry for each arc, so
+    # two for an undirected edge, sorted by sender; those whose sender is `num_nodes` are padding.
     _edge_weights: Array
     _senders: Array = None
     _receivers: Array = None
     _edge_features: Array = None  # a row for each entry of `_edge_weights`
-    _max_degree: int | None = dataclasses.field(default=None, metadata={"static": True})
+    _max_degree: int | None = None
 
     @classmethod
     def from_dense(
@@ -108,7 +109,7 @@ class Graph:
     @property
     def features(self) -> Array:
         """`[n, d]` node features."""
-        return self._features
+        return np.asarray(self._features) if isinstance(self._features, Codes) else self._features
 
     @property
     def node_weights(self) -> Array:
@@ -151,7 +152,7 @@ class Graph:
         """A copy with the given parts replaced. A new `adjacency` makes it a dense graph."""
         require_single(self)
         if features is None:
-            features = self._features
+            features = self.features
         if node_weights is None:
             node_weights = self._node_weights
         if adjacency is not None:
@@ -186,6 +187,29 @@ class Graph:
         return f"Graph({', '.join(parts)})"
 
 
+_LEAVES = [field.name for field in dataclasses.fields(Graph)][:-1]
+
+
+def _flatten(graph: Graph) -> tuple[list[Any], int | None]:
+    return [graph.features, *(getattr(graph, name) for name in _LEAVES[1:])], graph._max_degree
+
+
+jax.tree_util.register_pytree_with_keys(
+    Graph,
+    lambda graph: (
+        list(zip(map(jax.tree_util.GetAttrKey, _LEAVES), _flatten(graph)[0], strict=True)),
+        graph._max_degree,
+    ),
+    lambda degree, leaves: Graph(**dict(zip(_LEAVES, leaves, strict=True)), _max_degree=degree),
+    _flatten,
+)
+
+
+def any_traced(graphs: Iterable[Graph]) -> bool:
+    """`is_traced`, without making a matrix of any graph's `Codes`."""
+    return is_traced([tuple(vars(graph).values()) for graph in graphs])
+
+
 # A `Graph`, or a graph of a library that is never imported here and so cannot be named.
 GraphLike: TypeAlias = Graph | Any
 
@@ -193,10 +217,10 @@ GraphLike: TypeAlias = Graph | Any
 def require_single(graph: Any) -> None:
     """Refuse anything but one `Graph`."""
     if not isinstance(graph, Graph):
-        raise TypeError(
-            f"expected a jaxdidm.Graph, got {type(graph).__name__}; "
-            "build one with Graph.from_dense or Graph.from_edges"
-        )
+        remedy = "build one with Graph.from_dense or Graph.from_edges"
+        if type(graph).__module__.startswith("rdkit"):
+            remedy = "convert it with jaxdidm.io.from_rdkit"
+        raise TypeError(f"expected a jaxdidm.Graph, got {type(graph).__name__}; {remedy}")
     if graph.node_weights.ndim != 1:
         raise ValueError("expected one graph, got a stack of them; use jax.vmap or pairwise")
 

@@ -98,6 +98,8 @@ def as_list(
             graphs if is_traced(graphs) else jax.device_get(graphs)
         )
         return [jax.tree.unflatten(structure, parts) for parts in zip(*leaves, strict=True)]
+    if type(graphs).__name__ == "Dataset" and hasattr(graphs, "graphs"):
+        graphs = graphs.graphs
     graphs = list(graphs)
     for index, graph in enumerate(graphs):
         try:
@@ -110,7 +112,7 @@ def as_list(
 
 
 def require_same_columns(first: Graph, second: Graph, first_name: str, second_name: str) -> None:
-    widths = first.features.shape[-1], second.features.shape[-1]
+    widths = first._features.shape[-1], second._features.shape[-1]
     if widths[0] != widths[1]:
         raise ValueError(
             f"feature widths differ: {first_name} has {widths[0]} and {second_name} has {widths[1]}"

@@ -62,7 +62,7 @@ class Ragged(NamedTuple):
     @classmethod
     def from_widths(cls, widths: Array, points: np.ndarray, masses: np.ndarray) -> "Ragged":
         offsets = np.concatenate([[0], np.cumsum(widths)]).astype(np.int64)
-        return cls(offsets, points.astype(np.int64), masses.astype(np.float64))
+        return cls(offsets, np.asarray(points, np.int64), np.asarray(masses, np.float64))
 
     def take(self, chosen: np.ndarray) -> "Ragged":
         """The chosen measures, in that order."""

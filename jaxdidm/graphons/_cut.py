@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxdidm import _memory
 from jaxdidm._arrays import is_traced
-from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import bare, require_same_columns
 from jaxdidm.graphons import _cut_search as search
 from jaxdidm.graphons._blocks import BlockModel
@@ -124,7 +125,7 @@ def _concrete(graph: Graph | Graphon, name: str) -> Graph:
         graph = graph.to_graph()
     elif isinstance(graph, Graphon):
         raise ValueError(f"{name} is not a step function; pass its to_graph(resolution)")
-    require_single(graph)
+    graph = as_graph(graph, edge_features=False)
     if is_traced(graph):
         raise ValueError(f"{name} must be concrete: the cut norm does not run under jit or grad")
     return bare(graph)

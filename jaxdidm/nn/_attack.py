@@ -13,7 +13,9 @@ from jaxdidm._arrays import Array, divide_or_zero, is_traced, usual_settings, wh
 from jaxdidm._cascade.solve import distance
 from jaxdidm._collections.pairwise import pairwise
 from jaxdidm._graph import device
+from jaxdidm._graph.collection import one_way_edge
 from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.padding import bare
 from jaxdidm._metrics.base import Metric
 from jaxdidm._settings import checked_number
 from jaxdidm._solvers.exact.solver import Exact
@@ -223,6 +225,11 @@ def _mirror(graph: Graph) -> np.ndarray:
         own = np.arange(graph._edge_weights.size).reshape(graph._edge_weights.shape)
         return own.T if np.array_equal(weights, weights.T) else own
     mirror = np.arange(len(graph._senders))
+    if one_way_edge(bare(graph), 0.0) is not None:
+        return mirror
     stored = graph._senders < graph.num_nodes  # sorted by sender, so the padding comes last
-    mirror[stored] = np.lexsort((graph._senders[stored], graph._receivers[stored]))
+    senders, receivers = graph._senders[stored], graph._receivers[stored]
+    reverse = np.lexsort((senders, receivers))
+    if (senders[reverse] == receivers).all() and (receivers[reverse] == senders).all():
+        mirror[stored] = reverse
     return mirror

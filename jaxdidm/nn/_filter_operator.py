@@ -6,10 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm._arrays import Array, divide_or_zero, is_traced, usual_settings, whole_number
-from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._operators import SpectralOperator, report, require_signs
 from jaxdidm.nn._shifts import Shift, root
-from jaxdidm.nn._spectrum import is_usable, require_signal, require_undirected, spectrum
+from jaxdidm.nn._spectrum import is_usable, require_undirected, spectrum, with_one_signal
 
 
 class FilterOperator(eqx.Module):
@@ -50,7 +51,7 @@ class FilterOperator(eqx.Module):
         if not isinstance(operator, SpectralOperator):
             raise ValueError(f"operator must be a SpectralOperator; got {type(operator).__name__}")
         self.operator, self.degree = operator, whole_number(degree, "degree", 1)
-        require_single(limit)
+        limit = as_graph(limit, edge_features=False)
         limit = limit.replace(features=np.ones(limit.num_nodes))  # its signal is not used
         modes = spectrum(
             limit, operator.num_modes, shift=operator.shift, tolerance=operator.tolerance
@@ -66,7 +67,7 @@ class FilterOperator(eqx.Module):
     @usual_settings()
     def __call__(self, graph: Graph) -> jax.Array:
         """`[n, out_size]`: the output function, and zeros on padding."""
-        require_signal(graph)
+        graph = with_one_signal(graph)
         require_undirected(graph)
         outputs, near_zero = _output(self, graph)
         if not is_traced(near_zero):

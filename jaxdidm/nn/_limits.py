@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterable
 
 import jax.numpy as jnp
-import numpy as np
 
 from jaxdidm._arrays import Array, is_traced
+from jaxdidm._cascade import feature_cost
 from jaxdidm._colours.colouring import measures, pack
-from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.graph import Graph, any_traced
 from jaxdidm._graph.padding import as_list
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm.nn._measures import GraphMeasures
@@ -38,7 +38,8 @@ def limits(graphs: Iterable[Graph] | Graph, *, normalize: str | float = "nodes")
     """
     metric = DIDM(normalize=normalize)
     packed = pack(concrete_graphs(graphs, "graphs"), metric, "graphs[{}]")
-    radius = np.linalg.norm(packed.used_features(), axis=1).max()
+    origin = packed.features[:1]
+    radius = feature_cost.on_host(None, origin, packed.features).max()
     return Limits(radius=float(radius), max_mass=float(measures(packed, metric)[0].totals().max()))
 
 
@@ -46,7 +47,7 @@ def concrete_graphs(graphs: Iterable[Graph] | Graph, name: str) -> list[Graph]:
     graphs = as_list(graphs, name, edge_features=False)
     if not graphs:
         raise ValueError(f"{name} must hold at least one graph")
-    if is_traced(graphs):
+    if any_traced(graphs):
         raise ValueError(f"{name} must be concrete; for traced graphs, vmap the model over a stack")
     return graphs
 

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array, usual_settings, whole_number
-from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._shifts import SHIFTS, Shift, checked_shift
 
 
@@ -87,7 +88,7 @@ class ShiftGNN(eqx.Module):
 
     @usual_settings()
     def _run(self, graph: Graph) -> tuple[Array, Array]:
-        require_single(graph)
+        graph = as_graph(graph, edge_features=False)
         if graph.features.shape[-1] != self.in_size:
             raise ValueError(
                 f"the model takes {self.in_size} feature columns, "

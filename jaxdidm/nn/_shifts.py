@@ -9,7 +9,8 @@ import jax.numpy as jnp
 
 from jaxdidm._arrays import Array, as_floats, divide_or_zero, is_traced, usual_settings
 from jaxdidm._graph import device
-from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph
 from jaxdidm.nn._measures import GraphMeasures
 
 LINEAR_SHIFTS = ("adjacency", "laplacian", "normalized_adjacency", "normalized_laplacian", "mean")
@@ -62,7 +63,7 @@ def polynomial_filter(graph: Graph, coefficients: Any, *, shift: str = "adjacenc
         >>> jd.nn.polynomial_filter(edge, [1.0, -0.5], shift="laplacian").tolist()
         [[1.0], [3.0]]
     """
-    require_single(graph)
+    graph = as_graph(graph, edge_features=False)
     coefficients = as_floats(coefficients, "coefficients")
     if coefficients.ndim != 1 or len(coefficients) == 0:
         raise ValueError(f"coefficients must be a list of numbers; got shape {coefficients.shape}")

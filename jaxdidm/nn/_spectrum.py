@@ -19,7 +19,10 @@ from jaxdidm._arrays import (
     whole_number,
 )
 from jaxdidm._graph import device
-from jaxdidm._graph.graph import Graph, require_single
+from jaxdidm._graph.collection import one_way_edge
+from jaxdidm._graph.foreign import as_graph
+from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.padding import bare, reduced
 from jaxdidm._settings import checked_number
 from jaxdidm.nn._shifts import Shift, checked_shift, root
 
@@ -131,7 +134,7 @@ def spectrum(
         >>> jd.nn.spectrum(limit.to_graph(), 2).beyond_rank.tolist()
         [False, True]
     """
-    require_signal(graph)
+    graph = with_one_signal(graph)
     num_modes, size = whole_number(num_modes, "num_modes", 1), graph.num_nodes
     shift, tolerance = checked_shift(shift, SPECTRAL_SHIFTS), checked_tolerance(tolerance)
     if num_modes > size:
@@ -148,32 +151,39 @@ def checked_tolerance(tolerance: Any) -> float:
     return tolerance
 
 
-def require_signal(graph: Graph) -> None:
-    require_single(graph)
+def with_one_signal(graph: Graph) -> Graph:
+    graph = as_graph(graph, edge_features=False)
     if graph.features.shape[-1] != 1:
         raise ValueError(
             f"the signal must be one feature column, but the graph has {graph.features.shape[-1]}; "
             "choose one with graph.replace(features=...)"
         )
+    return graph
 
 
 def require_undirected(graph: Graph) -> None:
-    if graph._senders is None and not is_traced(graph.to_dense(), graph.node_weights):
-        real = np.flatnonzero(np.asarray(graph.node_weights))
+    if is_traced(graph._edge_weights, graph._senders, graph.node_weights):
+        return
+    real, edge = np.flatnonzero(np.asarray(graph.node_weights)), None
+    if graph._senders is None:
         adjacency = np.asarray(graph.to_dense())[np.ix_(real, real)]
         gaps = abs(adjacency - adjacency.T)
         if gaps.max() > _ASYMMETRY * adjacency.max():
-            row, column = real[list(np.unravel_index(gaps.argmax(), gaps.shape))]
-            raise ValueError(
-                f"the graph must be undirected, but edges ({row}, {column}) and ({column}, {row}) "
-                "have different weights"
-            )
+            edge = divmod(int(gaps.argmax()), len(real))
+    else:
+        edge = one_way_edge(bare(reduced(graph, False, False)), _ASYMMETRY)
+    if edge is not None:
+        row, column = real[list(edge)]
+        raise ValueError(
+            f"the graph must be undirected, but edges ({row}, {column}) and ({column}, {row}) "
+            "have different weights"
+        )
 
 
 def is_usable(graph: Graph) -> Array:
     """Whether a masked graph is valid and undirected."""
     if graph._senders is not None:
-        return device.is_valid(graph)
+        return device.is_valid(graph) & (device.asymmetry(graph).max() <= device.MOST_ASYMMETRY)
     adjacency = graph.to_dense()
     undirected = abs(adjacency - adjacency.T).max() <= _ASYMMETRY * adjacency.max()
     return device.is_valid(graph) & undirected

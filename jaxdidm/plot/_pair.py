@@ -24,7 +24,9 @@ def pair(g: Any, h: Any, solution: Solution) -> "Figure":
     """Two graphs, with the coupling as lines and each node shaded by its share of the distance.
 
     A node's share is its part of `sum(coupling * node_distances)`, so that each graph's shares add
-    up to 1. Nodes carry their numbers; padding is left out, and directions are not drawn.
+    up to 1. Under `TreeMover` the blanks that fill up the smaller graph have the rest of the
+    distance, and are drawn as one square below it. Nodes carry their numbers; padding is left out,
+    and directions are not drawn.
 
     Args:
         g, h: the graphs, of up to 1,000 nodes each.
@@ -58,7 +60,13 @@ def pair(g: Any, h: Any, solution: Solution) -> "Figure":
 
     coupling = np.asarray(solution.coupling, float)[np.ix_(*numbers)]
     costs = coupling * np.asarray(solution.node_distances, float)[np.ix_(*numbers)]
-    shares = [costs.sum(axis=axis) / (costs.sum() or 1) for axis in (1, 0)]
+    weights = [
+        np.asarray(x.node_weights, float)[own] for x, own in zip((g, h), numbers, strict=True)
+    ]
+    filled = solution._blank and not np.isclose(weights[0].sum(), weights[1].sum())
+    total = max(costs.sum(), float(solution.value) * filled) or 1
+    shares = [costs.sum(axis=axis) / total for axis in (1, 0)]
+    blanks = filled * float(solution.value > 0) * (1 - shares[0].sum())
     joined = [bare(graph).to_dense() > 0 for graph in (g, h)]
     left = layout(joined[0])[:, ::-1]  # upright, so that the coupling's lines do not run along it
     right = turned_towards(layout(joined[1]), left, coupling.T)
@@ -77,7 +85,23 @@ def pair(g: Any, h: Any, solution: Solution) -> "Figure":
             label="coupling",
         )
     )
-    shading = colors.Normalize(0, max(share.max() for share in shares) or 1)
+    shading = colors.Normalize(0, max(blanks, *(share.max() for share in shares)) or 1)
+    if filled:
+        large = int(weights[1].sum() > weights[0].sum())
+        x, y = places[1 - large][:, 0].mean(), min(own[:, 1].min() for own in places) - 0.3
+        unmatched = 1 - coupling.sum(axis=1 - large) / weights[large]
+        lines = [[(x, y), point] for point in places[large][unmatched >= _FAINTEST]]
+        axes.add_collection(collections.LineCollection(lines, colors="0.6", linestyles="dotted"))
+        style: dict[str, Any] = {
+            "cmap": "Oranges",
+            "norm": shading,
+            "edgecolors": "0.2",
+            "zorder": 3,
+        }
+        axes.scatter([x], [y], c=[blanks], s=320, marker="s", label="blanks", **style)
+        axes.annotate(
+            f"blanks: {blanks:.0%}", (x, y), (0, -22), textcoords="offset points", ha="center"
+        )
     for points, adjacency, share, numbering in zip(places, joined, shares, numbers, strict=True):
         edges = points[np.argwhere(np.triu(adjacency | adjacency.T, 1))]
         axes.add_collection(collections.LineCollection(list(edges), colors="0.2", linewidths=1.4))

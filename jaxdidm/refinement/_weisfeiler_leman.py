@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxdidm._arrays import is_traced, whole_number
+from jaxdidm._arrays import whole_number
 from jaxdidm._colours.colouring import measures, merged, pack, split
 from jaxdidm._graph.collection import Collection
 from jaxdidm._graph.foreign import as_graph, as_graphs, is_foreign
-from jaxdidm._graph.graph import Graph
+from jaxdidm._graph.graph import Graph, any_traced
 from jaxdidm._graph.padding import as_list, require_same_columns
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm._solvers.problem import Ragged
@@ -95,7 +95,7 @@ def rounds_until_stable(graphs: Iterable[Graph] | Graph) -> int:
 
 def _packed(graphs: Iterable[Graph] | Graph) -> Collection | None:
     listed = as_list(graphs, edge_features=False)
-    if is_traced(listed):
+    if any_traced(listed):
         raise ValueError("a graph is traced; the 1-WL test runs outside jit, vmap and grad")
     return pack(listed, _COUNTING, "graphs[{}]") if listed else None
 

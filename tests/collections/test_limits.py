@@ -64,10 +64,19 @@ def test_a_pair_over_the_budget_is_named():
         jd.pairwise([*points(0), large, *points(1), large], solver=jd.Exact(), memory_budget="9MB")
 
 
-def test_a_container_s_limit_counts(tmp_path, monkeypatch):
+@pytest.mark.parametrize("limited", ["", "slurm", "slurm/job/step"])
+@pytest.mark.parametrize(
+    ("line", "folder", "name"),
+    [("0::", "", "memory.max"), ("4:cpu,memory:", "memory", "memory.limit_in_bytes")],
+)
+def test_the_limit_of_any_enclosing_cgroup_counts(
+    tmp_path, monkeypatch, limited, line, folder, name
+):
     monkeypatch.undo()
-    (tmp_path / "unlimited").write_text("max\n")
-    (tmp_path / "limited").write_text("1048576\n")
-    paths = [tmp_path / name for name in ("absent", "unlimited", "limited")]
-    monkeypatch.setattr(_memory, "_CONTAINER_LIMITS", paths)
+    (tmp_path / "own").write_text(f"9:pids:/other\n{line}/slurm/job/step\n")
+    (tmp_path / folder / "slurm/job/step").mkdir(parents=True)
+    (tmp_path / folder / "slurm/job" / name).write_text("max\n")
+    (tmp_path / folder / limited / name).write_text("1048576\n")
+    monkeypatch.setattr(_memory, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_memory, "_CGROUP_ROOT", tmp_path)
     assert _memory.host_memory.__wrapped__() == 2**20
