@@ -8,7 +8,6 @@ _EXTRAS = {
     "dask": ("dask", "dask[distributed]"),
     "distributed": ("dask", "dask[distributed]"),
     "matplotlib": ("plot", "matplotlib"),
-    "networkx": ("networkx", "networkx"),
     "pooch": ("download", "pooch"),
     "rdkit": ("chem", "rdkit"),
     "sklearn": ("sklearn", "scikit-learn"),

@@ -1,15 +1,17 @@
 """The options that say which graphs to read, shared by all commands."""
 
 import argparse
+from typing import Any
 
 from jaxdidm import io
 from jaxdidm._cli.messages import counted, say
 from jaxdidm.io._features import FEATURES
+from jaxdidm.io._formats import FORMATS
 from jaxdidm.io._options import ROLES
 
 PATH_HELP = (
-    "a file of SMILES (.smi, .csv), SDF, GraphML, edges (.csv) or node-link JSON; "
-    "a TU folder or zip file; or tu:NAME to download a TU set"
+    "a file of molecules or graphs (see --format), which may be compressed; a folder or archive "
+    "of such files or of a TU or OGB set; or tu:NAME to download a TU set"
 )
 
 
@@ -26,20 +28,31 @@ def add_features(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         choices=FEATURES,
         default="auto",
-        help="node features (default: auto, the first of the others that the file has)",
+        help="node features (default: auto, which is labels, or else attributes, or else degree)",
     )
+    parser.add_argument(
+        "--format", help=f"where the file's ending does not give it: {', '.join(FORMATS)}"
+    )
+    direction = parser.add_mutually_exclusive_group()
+    for flag, value, meaning in (
+        ("--directed", True, "read each listed edge as an arc"),
+        ("--undirected", False, "read each arc as an edge"),
+    ):
+        direction.add_argument(
+            flag, dest="directed", action="store_const", const=value, help=meaning
+        )
     parser.add_argument(
         "--column",
         metavar="ROLE=NAME",
         type=_role_and_name,
         action="append",
-        help="the column, SDF property or GraphML key for a role, such as label=pIC50; "
-        f"may be repeated. Roles: {', '.join(ROLES)}",
+        help="the column, property or key for a role: label=pIC50, a position from 0 as in "
+        f"smiles=0, or weight=none; may be repeated. Roles: {', '.join(ROLES)}",
     )
     parser.add_argument(
         "--skip-invalid",
         action="store_true",
-        help="report molecules that do not parse and go on without them",
+        help="report molecules that do not parse and graphs without nodes, and go on without them",
     )
 
 
@@ -48,18 +61,27 @@ def paths(arguments: argparse.Namespace) -> list[str]:
     return [path for path in given if path is not None]
 
 
-def read(arguments: argparse.Namespace) -> list[io.Dataset]:
-    """PATH, and OTHER if given, with one encoding. It reports the molecules that it skips."""
+def options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments of `io.read`."""
     columns: dict[str, list[str]] = {}
     for role, name in arguments.column or []:
         columns.setdefault(role, []).append(name)
-    sets = io.read_together(
-        paths(arguments),
-        arguments.features,
-        edge_features=bool(getattr(arguments, "edge_features", False)),
-        columns=columns,
-        skip_invalid=arguments.skip_invalid,
-    )
+    return {
+        "features": arguments.features,
+        "format": arguments.format,
+        "directed": arguments.directed,
+        "edge_features": bool(getattr(arguments, "edge_features", False)),
+        "columns": {
+            role: None if [name.lower() for name in names] == ["none"] else names
+            for role, names in columns.items()
+        },
+        "skip_invalid": arguments.skip_invalid,
+    }
+
+
+def read(arguments: argparse.Namespace) -> list[io.Dataset]:
+    """PATH, and OTHER if given, with one encoding. It reports the graphs that it skips."""
+    sets = io.read_together(paths(arguments), **options(arguments))
     for data in sets:
         for fault in data.skipped:
             say(f"skipped: {fault}")

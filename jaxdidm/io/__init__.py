@@ -3,7 +3,7 @@
 from jaxdidm.io._converters import from_jraph, from_networkx, from_pyg, from_scipy
 from jaxdidm.io._dataset import Dataset
 from jaxdidm.io._download import fetch_tu
-from jaxdidm.io._read import read, read_together
+from jaxdidm.io._read import from_rdkit, from_smiles, read, read_together
 
 __all__ = [
     "Dataset",
@@ -11,7 +11,9 @@ __all__ = [
     "from_jraph",
     "from_networkx",
     "from_pyg",
+    "from_rdkit",
     "from_scipy",
+    "from_smiles",
     "read",
     "read_together",
 ]

@@ -1,9 +1,12 @@
-"""A column of text cells as numbers or as labels."""
+"""Text cells as names, numbers or labels."""
 
 import math
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +15,22 @@ from jaxdidm.io._raw import Label
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+# Not "1.000", which may be a thousand.
+_FLOAT = re.compile(r"\d{1,18}(\.00?|\.0{4,}|(\.\d+)?[eE]\+\d\d?|\.\d+[eE]\d\d?)", re.ASCII)
+
+
+def tidy(value: Any) -> Any:
+    """A name or label without the differences that no one sees: spacing and composed accents."""
+    if not isinstance(value, str):
+        return value
+    return " ".join(unicodedata.normalize("NFC", value).split())
+
+
+def whole(cell: str) -> str:
+    """An id that pandas or NumPy wrote as a float, such as 3.0 or 3.0e+00, as its integer."""
+    if _FLOAT.fullmatch(cell) and Decimal(cell) == int(Decimal(cell)):
+        return str(int(Decimal(cell)))
+    return cell
 
 
 def is_number(cell: str) -> bool:
@@ -63,3 +82,12 @@ def labels(cells: Sequence[str], place: Callable[[int], str]) -> list[Label | No
         values = values.astype(np.int64)
     by_row = dict(zip(rows, values.tolist(), strict=True))
     return [by_row.get(row) for row in range(len(cells))]
+
+
+def targets(columns: Sequence[Sequence[str]], count: int, place: Callable[[int], str]) -> list[Any]:
+    """Each row's label, or its list of several, in which a missing number is NaN."""
+    parsed = [labels(column, place) for column in columns]
+    if len(parsed) < 2:
+        return parsed[0] if parsed else [None] * count
+    gap = None if any(isinstance(x, str) for column in parsed for x in column) else math.nan
+    return [[gap if x is None else x for x in row] for row in zip(*parsed, strict=True)]

@@ -17,13 +17,12 @@ class Dataset:
         labels: each graph's class or regression target, or None if the file has none. Where only
             some graphs have one, it is an object array with None for the rest.
         names: each graph's name; without one, its position from 0, as text.
-        features: `"labels"`, `"attributes"`, `"degree"` or `"constant"`; never `"auto"`.
+        features: which were chosen, such as `"labels"`; never `"auto"`.
         encoding: for each column of node labels, its values in the order of the one-hot feature
-            columns. None unless `features` is `"labels"`, and for molecules, whose columns are
-            fixed.
+            columns. None without such columns, and for molecules, whose columns are fixed.
         edge_encoding: the same for edge labels, if edge features were read.
         unused: what the file holds that no distance will see, such as `"edge labels"`.
-        skipped: the line and the fault of each molecule that `skip_invalid` left out.
+        skipped: the place and the fault of each graph that `skip_invalid` left out.
     """
 
     graphs: list[Graph]

@@ -41,7 +41,7 @@ class EdgeFeatures:
             return np.zeros((0, self.width))
         blocks = []
         if self._encoder and isinstance(raw.edge_labels, list):
-            blocks.append(self._encoder(raw.edge_labels, raw.place))
+            blocks.append(np.asarray(self._encoder(raw.edge_labels, raw.place)))
         if isinstance(raw.edge_attributes, np.ndarray):
             blocks.append(raw.edge_attributes)
         return np.concatenate(blocks, axis=1)

@@ -2,69 +2,32 @@
 
 import ast
 import re
-from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxdidm.io import _cells, _headings
-from jaxdidm.io._options import Options
+from jaxdidm.io._cells import whole
+from jaxdidm.io._edge_layout import USUAL
+from jaxdidm.io._options import Options, column_option, option
 from jaxdidm.io._raw import Incomplete, Label, RawGraph, RawSet
-from jaxdidm.io._sheet import SEPARATORS, Header, Sheet, split
+from jaxdidm.io._sheet import Sheet
 
-_USUAL = {
-    "source": ("source", "src", "from", "sourceid", "fromnodeid", "node1", "sender", "u"),
-    "target": ("target", "dst", "to", "targetid", "tonodeid", "node2", "receiver", "v"),
-    "graph": ("graph", "graphid", "graphname", "network"),
-    "weight": ("weight", "weights", "edgeweight"),
-    "label": ("graphlabel", "class"),
-    "source_label": ("sourcelabel",),
-    "target_label": ("targetlabel",),
-    "edge_label": ("edgelabel", "label"),
-    "edge_attributes": (),
-    "type": ("type",),  # Gephi's column of "Directed" and "Undirected"
-}
-# Not "1.000", which may be a thousand.
-_FLOAT = re.compile(r"\d{1,18}(\.00?|\.0{4,}|(\.\d+)?[eE]\+\d\d?|\.\d+[eE]\d\d?)", re.ASCII)
-_BARE_ENDINGS = (".edgelist", ".edges")
+_NUMPY_SCALAR = re.compile(r"\bnp\.\w+(?=\()")
 
 
-def score(headings: list[str], options: Options) -> int:
-    """Positive for the header of an edge list, on the scale of `_smiles.score`."""
-    if not _headings.assign(headings, _USUAL, options).keys() >= {"source", "target"}:
-        return 0
-    return 4 if _headings.found(headings, _USUAL, options) & {"source", "target"} else 2
-
-
-def implied_header(path: Path, lines: list[str]) -> Header | None:
-    """For a file without a header, where its name or its first row leaves no doubt."""
-    rows = ((at, line) for at, line in enumerate(lines) if line.strip() and line[0] not in "#%")
-    above, first = next(rows, (0, ""))
-    for separator in SEPARATORS:
-        cells = split(first, separator)
-        if path.suffix.lower() in _BARE_ENDINGS:
-            if len(cells) >= 2 and "{" not in cells[0] + cells[1] and " " not in cells[0]:
-                headings = ["source", "target", "weight"]
-                return Header(line=above, separator=separator, headings=headings)
-        elif len(cells) == 2 and all(_whole(cell).isdecimal() for cell in cells):
-            return Header(line=above, separator=separator, headings=["source", "target"])
-    return None
-
-
-def from_table(source: str, lines: list[str], header: Header, options: Options) -> RawSet:
-    sheet = Sheet(source, lines, header, _headings.assign(header.headings, _USUAL, options))
+def from_sheet(sheet: Sheet, stem: str, options: Options) -> RawSet:
     table = _Edges(sheet, options)
     rows_of: dict[str, list[int]] = {}
     for row, name in enumerate(sheet.column("graph")):
         if not name and "graph" in sheet.roles:
             raise ValueError(f"{sheet.place(row)}: the graph's id is missing")
-        rows_of.setdefault(_whole(name), []).append(row)
+        rows_of.setdefault(whole(name), []).append(row)
     return RawSet(
-        source=source,
-        graphs=[table.graph(name or Path(source).stem, rows) for name, rows in rows_of.items()],
+        source=sheet.source,
+        graphs=[table.graph(name or stem, rows) for name, rows in rows_of.items()],
         unused=(*table.unused, *sheet.unused()),
-        found=_headings.found(header.headings, _USUAL, options),
+        found=frozenset(_headings.chosen(sheet.headings, USUAL, options, table=True)) | table.found,
     )
 
 
@@ -72,9 +35,10 @@ class _Edges:
     """The sheet's columns, parsed. A row without a target only says that its source exists."""
 
     def __init__(self, sheet: Sheet, options: Options) -> None:
-        self._sheet, self.unused = sheet, dict[str, None]()
-        self._sources = list(map(_whole, sheet.column("source")))
-        self._targets = list(map(_whole, sheet.column("target")))
+        self._sheet, self._options = sheet, options
+        self.unused, self.found = dict[str, None](), set[str]()
+        self._sources = list(map(whole, sheet.column("source")))
+        self._targets = list(map(whole, sheet.column("target")))
         self._edge_rows = [row for row, target in enumerate(self._targets) if target]
         self._check_ends()
         self._weights = self._read_weights()
@@ -82,7 +46,7 @@ class _Edges:
         if not set(self._types) <= {"directed", "undirected", ""}:
             self._types = [""] * len(sheet)
             del sheet.roles["type"]
-        self._labels = _cells.labels(sheet.column("label"), sheet.place)
+        self._labels = _cells.targets(sheet.columns("label"), len(sheet), sheet.place)
         both = sheet.column("source_label") + sheet.column("target_label")
         self._end_labels = _cells.labels(both, lambda at: sheet.place(at % len(sheet)))
         self._edge_labels: list[Label | None] | None = None
@@ -106,7 +70,9 @@ class _Edges:
             nodes.sort(key=lambda node: (len(node), node))
         position = {node: at for at, node in enumerate(nodes)}
         edge_rows = [row for row in rows if self._targets[row]]
-        directed = self._agreed(self._types, edge_rows, "type") == "directed"
+        directed = self._options.directed
+        if directed is None:
+            directed = self._agreed(self._types, edge_rows, "type") == "directed"
         first_listed: dict[tuple[int, int], int] = {}
         for row in edge_rows:
             x, y = position[self._sources[row]], position[self._targets[row]]
@@ -114,7 +80,9 @@ class _Edges:
             if earlier != row and self._carried(earlier) != self._carried(row):
                 raise ValueError(
                     f"{self._sheet.place(row)}: this edge has another weight or label in "
-                    f'{self._sheet.place(earlier)}; keep one, or add a column "type" of "directed"'
+                    f"{self._sheet.place(earlier)}; keep one, read them as arcs "
+                    f"{option('directed=True', '--directed')}, or leave out the weights "
+                    + column_option("weight", None)
                 )
         kept = list(first_listed.values())
         weights = self._weights[kept]
@@ -151,22 +119,31 @@ class _Edges:
         if not any(cells):
             return np.ones(len(cells))
         cells = [self._from_dict(x, row) if x[:1] == "{" else x for row, x in enumerate(cells)]
-        weights = self._numbers(cells, "weight")
+        remedy = f"to read without weights, say so {column_option('weight', None)}"
+        try:
+            weights = self._numbers(cells, "weight")
+        except ValueError as error:
+            raise ValueError(f"{error}; {remedy}") from None
         if (weights < 0).any():
             row = int(np.argmax(weights < 0))
-            raise ValueError(f"{self._sheet.place(row)}: the weight {cells[row]} is negative")
+            place = self._sheet.place(row)
+            raise ValueError(f"{place}: the weight {cells[row]} is negative; {remedy}")
         return weights
 
     def _from_dict(self, cell: str, row: int) -> str:
         """The weight in what `networkx.write_edgelist` writes by default."""
         try:
-            data = dict(ast.literal_eval(cell))
+            data = dict(ast.literal_eval(_NUMPY_SCALAR.sub("", cell)))
         except (ValueError, SyntaxError, TypeError, RecursionError):
             raise ValueError(
                 f"{self._sheet.place(row)}: {cell!r:.60} is not a dictionary of plain values"
             ) from None
-        self.unused.update({f'edge key "{key}"': None for key in data if key != "weight"})
-        return str(data.get("weight", 1))
+        keys = list(map(str, data))
+        usual = {"weight": ("weight",)}
+        self.found.update(_headings.chosen(keys, usual, self._options, table=False))
+        roles = _headings.assign(keys, usual, self._options, table=False)
+        self.unused.update({f'edge key "{key}"': None for key in _headings.others(keys, roles)})
+        return str(list(data.values())[roles["weight"][-1]] if roles else 1)
 
     def _numbers(self, cells: list[str], what: str) -> np.ndarray:
         rows, values = self._edge_rows, np.ones(len(cells))
@@ -182,7 +159,7 @@ class _Edges:
         """The one value that a graph's rows have, where they have any."""
         filled = [row for row in rows if column[row] not in (None, "")]
         for row in filled:
-            if column[row] != column[filled[0]]:
+            if repr(column[row]) != repr(column[filled[0]]):  # NaN equals NaN here
                 raise ValueError(
                     f"{self._sheet.place(row)}: the graph's {what} is {column[row]!r} here, "
                     f"but {column[filled[0]]!r} in {self._sheet.place(filled[0])}"
@@ -219,10 +196,3 @@ class _Edges:
             if self._edge_labels[row] is None:
                 raise ValueError(f"{self._sheet.place(row)}: the edge's label is missing")
         return [[self._edge_labels[row] for row in rows]]
-
-
-def _whole(cell: str) -> str:
-    """An id that pandas or NumPy wrote as a float, such as 3.0 or 3.0e+00, as its integer."""
-    if _FLOAT.fullmatch(cell) and Decimal(cell) == int(Decimal(cell)):
-        return str(int(Decimal(cell)))
-    return cell

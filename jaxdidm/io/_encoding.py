@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxdidm._graph.codes import Codes, Features
 from jaxdidm.io._raw import Label
 
 Encoding = Sequence[Sequence[Label]]
@@ -21,6 +22,8 @@ _ELEMENTS = """
 """
 _SHARED_COLUMNS, _SHARED_BY_EACH = 10, 3
 _BONDS = ("single", "double", "triple", "aromatic")
+# Past this many columns, a node keeps only where its ones are.
+MOST_DENSE_COLUMNS = 256
 
 
 class OneHot:
@@ -45,17 +48,18 @@ class OneHot:
             self._positions.append({label: at for at, label in enumerate(labels, self.width)})
             self.width += len(labels)
 
-    def __call__(self, columns: LabelColumns, place: str) -> np.ndarray:
-        features, rows = np.zeros((len(columns[0]), self.width)), np.arange(len(columns[0]))
-        for positions, column in zip(self._positions, columns, strict=True):
+    def __call__(self, columns: LabelColumns, place: str) -> Features:
+        ones = np.empty((len(columns[0]), len(columns)), np.int64)
+        for slot, (positions, column) in enumerate(zip(self._positions, columns, strict=True)):
             try:
-                features[rows, [positions[label] for label in column]] = 1
+                ones[:, slot] = [positions[label] + 1 for label in column]
             except KeyError as error:
                 raise ValueError(
                     f"{place}: the {self._option} lacks the {self._part} label {error}; "
                     "read both sets with read_together"
                 ) from None
-        return features
+        codes = Codes(ones, self.width)
+        return codes if self.width > MOST_DENSE_COLUMNS else np.asarray(codes)
 
 
 class Fixed:

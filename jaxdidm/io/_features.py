@@ -1,18 +1,23 @@
 """From raw graphs to a `Dataset`: the one place that chooses and encodes features."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from jaxdidm._graph.codes import Features
 from jaxdidm._memory import require_host
 from jaxdidm.io import _encoding, _structure
 from jaxdidm.io._dataset import Dataset
 from jaxdidm.io._edge_features import EdgeFeatures
 from jaxdidm.io._encoding import Encoding, Fixed, OneHot
+from jaxdidm.io._options import Options
 from jaxdidm.io._raw import Incomplete, RawGraph, RawSet
 
-FEATURES = ("auto", "labels", "attributes", "degree", "constant")
+FEATURES = ("auto", "labels", "attributes", "degree", "constant", "chemistry")
 _STORED = ("labels", "attributes")
+# In a smaller graph, classes may well all differ.
+_FEWEST_NAMES = 8
 
 
 def require_known(features: str) -> None:
@@ -23,32 +28,64 @@ def require_known(features: str) -> None:
 def encode(
     sets: list[RawSet],
     features: str,
-    encoding: Encoding | None,
-    edge_features: bool,
-    edge_encoding: Encoding | None,
+    options: Options,
+    encoding: Encoding | None = None,
+    edge_encoding: Encoding | None = None,
 ) -> list[Dataset]:
     """One `Dataset` for each set, all with the same feature columns."""
     for raw_set in sets:
-        if not raw_set.graphs:
-            raise ValueError(f"{raw_set.source} holds no graphs")
-    everything = [raw for raw_set in sets for raw in raw_set.graphs]
+        require_graphs(raw_set.source, len(raw_set.graphs), raw_set.skipped, raw_set.molecules)
+        if features == "chemistry" and not raw_set.molecules:
+            raise ValueError(f"{raw_set.source} holds no molecules, which chemistry features need")
     if encoding is not None and features not in ("auto", "labels"):
         raise ValueError(f"an encoding applies to labels, but features is {features!r}")
+    if edge_encoding is not None and not options.edge_features:
+        raise ValueError("an edge_encoding needs edge_features=True")
     if features == "auto":
-        present = (kind for kind in _STORED if _any_has(everything, kind))
-        features = next(present, "degree") if encoding is None else "labels"
-    width = _common_width(sets, features) if features in _STORED else 1
-    encoder = _label_encoder(sets, encoding, width) if features == "labels" else None
-    width = encoder.width if encoder else width
-    on_edges = EdgeFeatures(sets, edge_encoding) if edge_features else None
+        features = _automatic(sets) if encoding is None else "labels"
+    kind = "attributes" if features == "chemistry" else features
+    width = _common_width(sets, kind) if kind in _STORED else 1
+    encoder = _label_encoder(sets, encoding, width) if kind == "labels" else None
+    width = encoder.width if encoder and encoder.width <= _encoding.MOST_DENSE_COLUMNS else width
+    on_edges = EdgeFeatures(sets, edge_encoding) if options.edge_features else None
     per_edge = on_edges.width if on_edges else 0
-    entries = sum(
-        raw.num_nodes * width
-        + (raw.num_nodes**2 * (1 + per_edge) if raw.directed else 2 * len(raw.edges) * per_edge)
-        for raw in everything
-    )
+    everything = (raw for raw_set in sets for raw in raw_set.graphs)
+    entries = sum(raw.num_nodes * width + 2 * len(raw.edges) * per_edge for raw in everything)
     require_host(8 * entries, f"{sets[0].source}, with {width + per_edge:,} feature columns,")
-    return [_dataset(raw_set, features, encoder, on_edges) for raw_set in sets]
+    return [_dataset(raw_set, features, kind, encoder, on_edges) for raw_set in sets]
+
+
+def require_graphs(source: str, count: int, skipped: tuple[str, ...], molecules: bool) -> None:
+    if skipped and not count:
+        kind = "molecule" if molecules else "graph"
+        raise ValueError(f"{source} holds no valid {kind}; the first fault is in {skipped[0]}")
+    if not count:
+        raise ValueError(f"{source} holds no graphs")
+
+
+def _automatic(sets: list[RawSet]) -> str:
+    graphs = [raw for raw_set in sets for raw in raw_set.graphs]
+    present = [kind for kind in _STORED if _any_has(graphs, kind)] + ["degree"]
+    chosen = any(own.molecules or "node_label" in own.found for own in sets)
+    if present[0] != "labels" or chosen or not all(map(_labels_all_differ, graphs)):
+        return present[0]
+    named = all(own.labels_name_nodes or not _any_has(own.graphs, "labels") for own in sets)
+    numbered = all(
+        str(x).isdecimal() for raw in graphs for x in (_stored(raw, "labels") or [[]])[0]
+    )
+    if not numbered if named else max(raw.num_nodes for raw in graphs) >= _FEWEST_NAMES:
+        warnings.warn(
+            f"{sets[0].source}: no two nodes of a graph share a label, so these may be names; "
+            f"the features are {present[named]}. Choose labels or {present[1]} (features=, or "
+            "--features)",
+            stacklevel=1,
+        )
+    return present[named]
+
+
+def _labels_all_differ(raw: RawGraph) -> bool:
+    labels = raw.node_labels
+    return labels is None or (isinstance(labels, list) and len(set(labels[0])) == raw.num_nodes)
 
 
 def _stored(raw: RawGraph, kind: str) -> Any:
@@ -92,16 +129,21 @@ def _label_encoder(sets: list[RawSet], encoding: Encoding | None, columns: int) 
 
 
 def _dataset(
-    raw_set: RawSet, features: str, encoder: OneHot | Fixed | None, on_edges: EdgeFeatures | None
+    raw_set: RawSet,
+    features: str,
+    kind: str,
+    encoder: OneHot | Fixed | None,
+    on_edges: EdgeFeatures | None,
 ) -> Dataset:
-    def features_of(raw: RawGraph) -> np.ndarray:
+    def features_of(raw: RawGraph) -> Features:
         if encoder is not None:
             return encoder(_stored(raw, "labels"), raw.place)
-        if features == "attributes":
-            return _stored(raw, features)
-        return _structure.degrees(raw) if features == "degree" else np.ones(raw.num_nodes)
+        if kind == "attributes":
+            return _stored(raw, kind)
+        return _structure.degrees(raw) if kind == "degree" else np.ones(raw.num_nodes)
 
-    passed_over = [kind for kind in _STORED if kind != features and _any_has(raw_set.graphs, kind)]
+    passed_over = [x for x in _STORED if x != kind and _any_has(raw_set.graphs, x)]
+    passed_over *= features != "chemistry"
     return Dataset(
         graphs=_structure.build(raw_set.graphs, features_of, on_edges),
         labels=_graph_labels([raw.label for raw in raw_set.graphs]),
@@ -110,7 +152,7 @@ def _dataset(
         encoding=encoder.encoding if encoder else None,
         edge_encoding=on_edges.encoding if on_edges else None,
         skipped=raw_set.skipped,
-        unused=(*(f"node {kind}" for kind in passed_over), *raw_set.unused),
+        unused=(*(f"node {x}" for x in passed_over), *raw_set.unused),
     )
 
 
@@ -122,4 +164,8 @@ def _graph_labels(labels: list[Any]) -> np.ndarray | None:
         for label in labels
     }
     # NumPy would turn the numbers of a mixed list into text.
+    if len(kinds) == 1 and isinstance(labels[0], list):
+        return np.array(
+            labels, object if any(isinstance(x, str) for y in labels for x in y) else None
+        )
     return np.array(labels) if len(kinds) == 1 else np.fromiter(labels, object, len(labels))

@@ -1,5 +1,6 @@
 """RDKit's molecules as graphs of their heavy atoms."""
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,77 +8,64 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdidm._optional import require
+from jaxdidm.io._chemistry import atom_features
 from jaxdidm.io._options import Options
-from jaxdidm.io._raw import Label, RawGraph, RawSet
+from jaxdidm.io._raw import RawGraph, RawSet, refuse_or_skip
 
 _LOG_LINE = re.compile(r"^\[[\d:]+\] (?:ERROR: |SMILES Parse Error: )?(\S.*)", re.MULTILINE)
+# Up to this many atoms, one call for the adjacency matrix is quicker than three for each bond.
+_MOST_FOR_A_MATRIX = 150
 
 
 class Entry(NamedTuple):
     place: str
-    text: str
+    text: Any
     name: str
-    label: Label | None = None
+    label: Any = None
 
 
+class Unparsed(NamedTuple):
+    """A file's molecules as text, so that other processes can each parse a piece."""
+
+    source: str
+    entries: list[Entry]
+    parse: Callable[[Any], Any]  # for bad text it raises `ValueError`, or logs and gives None
+    unused: tuple[str, ...] = ()
+    found: frozenset[str] = frozenset()
+    start: int = 0  # the first entry's position in the file
+
+    def piece(self, start: int, stop: int) -> "Unparsed":
+        return self._replace(entries=self.entries[start:stop], start=start)
+
+    def parsed(self, options: Options) -> RawSet:
+        logs = require("rdkit.rdBase", "reading molecules")
+        graphs, skipped = [], []
+        with logs.BlockLogs():
+            for position, entry in enumerate(self.entries, self.start):
+                try:
+                    molecule = self.parse(entry.text)
+                    if molecule is None:
+                        with logs.CaptureErrorLog() as log:
+                            self.parse(entry.text)
+                        raise ValueError(f"the molecule does not parse ({_reason(log)})")
+                    graphs.append(_raw_graph(molecule, entry, position, options))
+                except ValueError as error:
+                    skipped.append(refuse_or_skip(f"{entry.place}: {error}", "molecules", options))
+        ignored = ("bond types",) * (not options.edge_features)
+        ignored += ("any " + "charges or " * (not options.chemistry) + "stereochemistry",)
+        return RawSet(
+            source=self.source,
+            graphs=graphs,
+            unused=(*ignored, *self.unused),
+            skipped=tuple(skipped),
+            found=self.found,
+            molecules=True,
+        )
+
+
+@functools.cache
 def rdkit() -> Any:
     return require("rdkit.Chem", "reading molecules")
-
-
-def molecule_set(
-    source: str,
-    entries: list[Entry],
-    parse: Callable[[str], Any],
-    options: Options,
-    unused: tuple[str, ...],
-    found: frozenset[str] = frozenset(),
-) -> RawSet:
-    """`parse` gives a molecule. For bad text it raises `ValueError`, or logs and gives None."""
-    logs = require("rdkit.rdBase", "reading molecules")
-    table = rdkit().GetPeriodicTable()
-    symbols = [table.GetElementSymbol(number) for number in range(119)]
-    bond_names = {kind: name.lower() for name, kind in rdkit().BondType.names.items()}
-    graphs, skipped = [], []
-    with logs.BlockLogs():
-        for position, entry in enumerate(entries):
-            try:
-                with logs.CaptureErrorLog() as log:
-                    molecule = parse(entry.text)
-                if molecule is None:
-                    raise ValueError(f"the molecule does not parse ({_reason(log)})")
-                if not molecule.GetNumAtoms():
-                    raise ValueError("the molecule has no atoms")
-            except ValueError as error:
-                if not options.skip_invalid:
-                    raise ValueError(
-                        f"{entry.place}: {error}; mend it, or skip such molecules "
-                        "(skip_invalid=True, or --skip-invalid)"
-                    ) from None
-                skipped.append(f"{entry.place}: {error}")
-                continue
-            elements, edges, bonds = _heavy_atoms(molecule, options.edge_features)
-            graphs.append(
-                RawGraph(
-                    place=entry.place,
-                    num_nodes=len(elements),
-                    edges=edges,
-                    node_labels=[[symbols[number] for number in elements]],
-                    edge_labels=[[bond_names[x] for x in bonds]] if options.edge_features else None,
-                    name=entry.name or str(position),
-                    label=entry.label,
-                )
-            )
-    if skipped and not graphs:
-        raise ValueError(f"{source} holds no valid molecule; the first fault is in {skipped[0]}")
-    ignored = ("bond types",) * (not options.edge_features) + ("any charges or stereochemistry",)
-    return RawSet(
-        source=source,
-        graphs=graphs,
-        unused=(*ignored, *unused),
-        skipped=tuple(skipped),
-        found=found,
-        molecules=True,
-    )
 
 
 def _reason(log: Any) -> str:
@@ -88,16 +76,41 @@ def _reason(log: Any) -> str:
     return f"{reason[1]:.160}" if reason else "RDKit gives no reason"
 
 
-def _heavy_atoms(molecule: Any, with_types: bool) -> tuple[list[int], np.ndarray, list[Any]]:
-    """Atomic numbers, bonds and bond types, without hydrogens, which only some files list."""
-    elements = [molecule.GetAtomWithIdx(at).GetAtomicNum() for at in range(molecule.GetNumAtoms())]
-    bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
-    ends = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in bonds]
-    edges = np.array(ends, np.int64).reshape(-1, 2)
-    if 0 < elements.count(1) < len(elements):
-        heavy = np.array(elements) != 1
+def _raw_graph(molecule: Any, entry: Entry, position: int, options: Options) -> RawGraph:
+    """Without hydrogens, which only some files list."""
+    chem = rdkit()
+    if not molecule.GetNumAtoms():
+        raise ValueError("the molecule has no atoms")
+    atoms = map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms()))
+    elements = list(map(_symbols().__getitem__, map(chem.Atom.GetAtomicNum, atoms)))
+    attributes = atom_features(molecule) if options.chemistry else None
+    kinds = None
+    if options.edge_features or len(elements) > _MOST_FOR_A_MATRIX:
+        bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
+        ends = [(bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in bonds]
+        edges = np.array(ends, np.int64).reshape(-1, 2)
+        kinds = np.array([bond.GetBondType().name.lower() for bond in bonds])
+    else:
+        edges = np.array(chem.GetAdjacencyMatrix(molecule, force=True).nonzero()).T
+    if 0 < elements.count("H") < len(elements):
+        heavy = np.array(elements) != "H"
         kept = heavy[edges].all(axis=1)
-        elements = [number for number in elements if number != 1]
-        bonds = [bond for bond, keep in zip(bonds, kept, strict=True) if keep]
+        elements = [symbol for symbol in elements if symbol != "H"]
+        attributes = None if attributes is None else attributes[heavy]
+        kinds = None if kinds is None else kinds[kept]
         edges = (np.cumsum(heavy) - 1)[edges[kept]]
-    return elements, edges, [bond.GetBondType() for bond in bonds] if with_types else []
+    return RawGraph(
+        place=entry.place,
+        num_nodes=len(elements),
+        edges=edges,
+        node_labels=[elements],
+        node_attributes=attributes,
+        edge_labels=[kinds.tolist()] if options.edge_features and kinds is not None else None,
+        name=entry.name or str(position),
+        label=entry.label,
+    )
+
+
+@functools.cache
+def _symbols() -> list[str]:
+    return list(map(rdkit().GetPeriodicTable().GetElementSymbol, range(119)))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxdidm._graph.codes import Codes, Features
 from jaxdidm._graph.foreign import from_listed_edges
 from jaxdidm._graph.graph import Graph
 from jaxdidm.io._raw import RawGraph
@@ -16,23 +17,26 @@ _GROUP_SIZE = 256
 
 def build(
     raws: list[RawGraph],
-    features_of: Callable[[RawGraph], np.ndarray],
+    features_of: Callable[[RawGraph], Features],
     edge_features_of: Callable[[RawGraph], np.ndarray] | None,
 ) -> list[Graph]:
     graphs: list[Graph] = []
     for start in range(0, len(raws), _GROUP_SIZE):
         group = raws[start : start + _GROUP_SIZE]
         features = [features_of(raw) for raw in group]
+        arrays = [own.ones if isinstance(own, Codes) else own for own in features]
         on_edges = [edge_features_of(raw) for raw in group] if edge_features_of else None
+        built = None
         if all(map(_is_plain, group)):
             # It fails on two features for one edge, which the slower way takes or names.
             with contextlib.suppress(ValueError):
-                graphs += _from_union(group, features, on_edges)
-                continue
-        if on_edges is None:
-            graphs += map(_single, group, features)
-        else:
-            graphs += map(_with_edge_features, group, features, on_edges)
+                built = _from_union(group, arrays, on_edges)
+        built = built or list(map(_single, group, arrays, on_edges or [None] * len(group)))
+        if isinstance(features[0], Codes):
+            built = [
+                dataclasses.replace(g, _features=x) for g, x in zip(built, features, strict=True)
+            ]
+        graphs += built
     return graphs
 
 
@@ -53,23 +57,10 @@ def _is_plain(raw: RawGraph) -> bool:
     return not raw.directed and raw.edge_weights is None and raw.node_weights is None
 
 
-def _single(raw: RawGraph, features: np.ndarray) -> Graph:
-    try:
-        if raw.directed:
-            adjacency = np.zeros((raw.num_nodes, raw.num_nodes))
-            adjacency[tuple(raw.edges.T)] = 1 if raw.edge_weights is None else raw.edge_weights
-            return Graph.from_dense(adjacency, features, node_weights=raw.node_weights)
-        return Graph.from_edges(
-            raw.edges, features, edge_weights=raw.edge_weights, node_weights=raw.node_weights
-        )
-    except ValueError as error:
-        raise ValueError(f"{raw.place}: {error}") from None
-
-
-def _with_edge_features(raw: RawGraph, features: np.ndarray, edge_features: np.ndarray) -> Graph:
+def _single(raw: RawGraph, features: np.ndarray, edge_features: np.ndarray | None) -> Graph:
     """The two directions of a TU edge may have their own features, such as opposite vectors."""
     edges, rows = raw.edges, np.arange(len(raw.edges))
-    if not raw.directed:
+    if not raw.directed and edge_features is not None:
         one_way = ~np.isin(edges @ [1, raw.num_nodes], edges @ [raw.num_nodes, 1])
         edges, rows = np.concatenate([edges, edges[one_way, ::-1]]), np.append(rows, rows[one_way])
     try:
@@ -78,8 +69,8 @@ def _with_edge_features(raw: RawGraph, features: np.ndarray, edge_features: np.n
             features,
             np.ones(len(rows)) if raw.edge_weights is None else raw.edge_weights[rows],
             node_weights=raw.node_weights,
-            edge_features=edge_features[rows],
-            undirected=False,
+            edge_features=None if edge_features is None else edge_features[rows],
+            undirected=not raw.directed and edge_features is None,
         )
     except ValueError as error:
         raise ValueError(f"{raw.place}: {error}") from None

@@ -1,175 +1,171 @@
-"""The TU format (Morris et al., *TUDataset*): one table of numbers for each kind of data."""
+"""Sets stored as one table of numbers for each kind of data.
 
-import os
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable
-from pathlib import Path, PurePath, PurePosixPath
+These are the formats of Morris et al., *TUDataset*, and of Hu et al., *Open Graph Benchmark*.
+"""
+
+import csv
+import itertools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from jaxdidm._graph.foreign import grouped
+from jaxdidm.io import _cells
+from jaxdidm.io._files import File
 from jaxdidm.io._options import Options
-from jaxdidm.io._raw import RawGraph, RawSet
+from jaxdidm.io._raw import RawGraph, RawSet, refuse_or_skip, require_nodes
 from jaxdidm.io._table import Table
-from jaxdidm.io._text import read_text
 
 _EDGES = "_a.txt"
-# Deep enough for PyTorch Geometric's ROOT/NAME/raw, without searching a whole disk.
-_FOLDER_PATTERNS = ("*", "*/*", "*/*/*")
+_MOST_NAMED = 12
 
 
-def read_folder(folder: Path, options: Options) -> RawSet:
-    os.scandir(folder).close()  # glob would hide that the folder is not readable
-    found: list[PurePath] = []
-    for pattern in _FOLDER_PATTERNS:
-        found = found or _edge_files(path.relative_to(folder) for path in folder.glob(pattern))
-    return read_beside(folder / _only(found, folder), options, source=folder)
+def is_edge_file(file: File) -> bool:
+    return file.path.name.lower().endswith(_EDGES)
 
 
-def read_beside(edge_file: Path, options: Options, source: Path | None = None) -> RawSet:
-    """The set that an `_A.txt` file belongs to."""
-
-    def load(path: PurePath) -> Table:
-        with open(path, "rb") as stream:
-            return Table(read_text(stream, os.path.getsize(path), str(path)), str(path))
-
-    return _assemble(str(source or edge_file), edge_file, edge_file.parent.iterdir(), load, options)
+def is_ogb_sizes(file: File) -> bool:
+    return file.path.name.lower() == "num-node-list.csv"
 
 
-def read_zip(path: Path, options: Options) -> RawSet:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {
-                PurePosixPath(member.filename.replace("\\", "/")): member
-                for member in archive.infolist()
-            }
-
-            def load(name: PurePath) -> Table:
-                member, place = members[PurePosixPath(name)], f"{path}/{name}"
-                return Table(read_text(archive.open(member), member.file_size, place), place)
-
-            return _assemble(str(path), _only(_edge_files(members), path), members, load, options)
-    # zipfile raises RuntimeError for a password or an unknown compression method.
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise ValueError(f"{path} is not a readable zip file: {error}") from None
-
-
-def _edge_files(paths: Iterable[PurePath]) -> list[PurePath]:
-    return sorted(
-        path
-        for path in paths
-        if path.name.lower().endswith(_EDGES)
-        and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
-    )
-
-
-def _only(edge_files: list[PurePath], source: Path) -> PurePath:
-    if not edge_files:
-        raise ValueError(f"{source} holds no TU data set: there is no file NAME_A.txt")
-    if len(edge_files) > 1:
-        raise ValueError(
-            f"{source} holds {len(edge_files)} TU data sets, such as {edge_files[0]} and "
-            f"{edge_files[1]}; give the folder or the _A.txt file of one"
-        )
-    return edge_files[0]
-
-
-def _assemble(
-    source: str,
-    edge_file: PurePath,
-    paths: Iterable[PurePath],
-    load: Callable[[PurePath], Table],
-    options: Options,
-) -> RawSet:
-    prefix = edge_file.name[: -len(_EDGES)] + "_"
-    files = {
-        path.stem[len(prefix) :].lower(): path
-        for path in paths
-        if path.parent == edge_file.parent
-        and path.name.lower().startswith(prefix.lower())
-        and path.suffix.lower() == ".txt"
-    }
+def read(source: str, edge_file: File, beside: list[File], options: Options) -> RawSet:
+    prefix = edge_file.path.name[: -len(_EDGES)] + "_"
+    files = _by_kind(edge_file, beside, prefix)
     if "graph_indicator" not in files:
         raise ValueError(f"{source}: {prefix}graph_indicator.txt is missing")
-    owners = _owners(load(files["graph_indicator"]))
-    sizes = np.bincount(owners)
-    nodes_of = _grouped(owners, len(sizes))
-    position = np.empty_like(owners)
-    position[np.concatenate(nodes_of)] = np.concatenate([np.arange(size) for size in sizes])
-    edges = _edges(load(edge_file), owners)
-    edges_of = _grouped(owners[edges[:, 0]], len(sizes))
+    indicator = _table(files["graph_indicator"])
+    owners = indicator.whole_numbers(columns=1)[:, 0] - 1
+    if not len(owners):
+        raise ValueError(f"{indicator.place} is empty")
+    indicator.require(owners >= 0, "graph ids start at 1")
+    table = _table(edge_file)
+    edges = table.whole_numbers(columns=2) - 1
+    known = ((edges >= 0) & (edges < len(owners))).all(axis=1)
+    table.require(known, f"node ids run from 1 to {len(owners)}, the rows of the graph indicator")
+    table.require(owners[edges[:, 0]] == owners[edges[:, 1]], "the edge joins two graphs")
+    kind, count = (
+        "graph_labels" if "graph_labels" in files else "graph_attributes",
+        owners.max() + 1,
+    )
+    if kind in files:
+        table = _table(files.pop(kind))
+        _require_rows(table.place, len(table.values), max(count, len(table.values)), "graphs")
+        classes = kind == "graph_labels" and table.is_whole().all()
+        values = table.whole_numbers() if classes else table.values
+        targets = (values[:, 0] if values.shape[1] == 1 else values).tolist()
+    else:
+        indicator.require(owners < 2 * len(owners), "most graph ids below this one have no nodes")
+        targets = [None] * count
+    return _cut_apart(source, files, owners, edges, targets, options)
 
-    def rows(kind: str, count: int, unit: str) -> Table | None:
+
+def read_ogb(source: str, size_file: File, beside: list[File], options: Options) -> RawSet:
+    files = _by_kind(size_file, beside, "")
+    for kind in ("edge", "num-edge-list"):
         if kind not in files:
-            return None
-        table = load(files[kind])
-        if len(table.values) != count:
-            raise ValueError(
-                f"{table.place} has {len(table.values):,} rows, but the set has {count:,} {unit}"
-            )
-        return table
+            raise ValueError(f"{source}: {kind}.csv.gz is missing")
+    sizes, counts = (_counts(files[kind]) for kind in ("num-node-list", "num-edge-list"))
+    require_nodes(sum(sizes.tolist()), size_file.place)
+    table = _table(files["edge"])
+    edges = table.whole_numbers(columns=2)
+    _require_rows(files["num-edge-list"].place, len(counts), len(sizes), "graphs")
+    _require_rows(table.place, len(edges), sum(counts.tolist()), "edges")
+    within = (edges >= 0) & (edges < np.repeat(sizes, counts)[:, None])
+    table.require(within.all(axis=1), "the edge names a node that its graph lacks")
+    targets = [None] * len(sizes)
+    if file := files.get("graph-label"):
+        rows = list(csv.reader(file.text().removesuffix("\n").split("\n")))  # empty means missing
+        _require_rows(file.place, len(rows), len(sizes), "graphs")
+        columns = list(map(list, itertools.zip_longest(*rows, fillvalue="")))
+        targets = _cells.targets(columns, len(rows), lambda row: f"{file.place}, line {row + 1}")
+    for part in ("node", "edge"):
+        if file := files.get(f"{part}-feat"):
+            categories = b"." not in file.data()  # as OGB's own reader decides
+            files[f"{part}_{'labels' if categories else 'attributes'}"] = file
+    edges += np.repeat(np.cumsum(sizes) - sizes, counts)[:, None]
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return _cut_apart(source, files, owners, edges, targets, options)
 
-    table = rows("node_labels", len(owners), "nodes")
-    labels = None if table is None else table.whole_numbers()
-    attributes = rows("node_attributes", len(owners), "nodes")
-    edge_labels = edge_attributes = None
-    if options.edge_features:
-        table = rows("edge_labels", len(edges), "rows of edges")
-        edge_labels = None if table is None else table.whole_numbers()
-        edge_attributes = rows("edge_attributes", len(edges), "rows of edges")
-    target = "graph_labels" if "graph_labels" in files else "graph_attributes"
-    targets = _targets(rows(target, len(sizes), "graphs"), len(sizes), target == "graph_labels")
+
+def _by_kind(known: File, beside: list[File], prefix: str) -> dict[str, File]:
+    return {
+        file.path.stem[len(prefix) :].lower(): file
+        for file in beside
+        if file.path.parent == known.path.parent
+        and file.path.name.lower().startswith(prefix.lower())
+        and file.ending == known.ending
+    }
+
+
+def _table(file: File) -> Table:
+    return Table(file.text(), file.place)
+
+
+def _counts(file: File) -> np.ndarray:
+    table = _table(file)
+    counts = table.whole_numbers(columns=1)[:, 0]
+    table.require(counts >= 0, "a count is not negative")
+    return counts
+
+
+def _require_rows(place: str, rows: int, count: int, unit: str) -> None:
+    if rows != count:
+        raise ValueError(f"{place} has {rows:,} rows, but the set has {count:,} {unit}")
+
+
+def _cut_apart(
+    source: str,
+    files: dict[str, File],
+    owners: np.ndarray,
+    edges: np.ndarray,
+    targets: list[Any],
+    options: Options,
+) -> RawSet:
+    """The graphs, from each node's graph and the edges of their union."""
+    nodes_of, position = grouped(owners, len(targets))
+    edges_of = grouped(owners[edges[:, 0]], len(targets))[0]
+
+    def reader(kind: str) -> Callable[[np.ndarray], Any]:
+        on_nodes = kind.startswith("node")
+        if kind not in files or not (on_nodes or options.edge_features):
+            return lambda _: None
+        table = _table(files.pop(kind))
+        count, unit = (len(owners), "nodes") if on_nodes else (len(edges), "rows of edges")
+        _require_rows(table.place, len(table.values), count, unit)
+        if kind.endswith("attributes"):
+            return table.finite_rows
+        labels = table.whole_numbers()
+        return lambda rows: labels[rows].T.tolist()
+
+    kinds = ("node_labels", "node_attributes", "edge_labels", "edge_attributes")
+    readers = {kind: reader(kind) for kind in kinds}
+    empty = [index + 1 for index, nodes in enumerate(nodes_of) if not len(nodes)]
+    if empty:
+        named = ", ".join(map(str, empty[:_MOST_NAMED])) + ", ..." * (len(empty) > _MOST_NAMED)
+        refuse_or_skip(
+            f"{source} has {len(targets):,} graph ids or rows of labels, of which {len(empty):,} "
+            f"without nodes: id {named}",
+            "graphs",
+            options,
+        )
     graphs = [
         RawGraph(
             place=f"{source}, graph id {index + 1}",
             num_nodes=len(nodes),
             edges=position[edges[listed]],
-            node_labels=None if labels is None else labels[nodes].T.tolist(),
-            node_attributes=None if attributes is None else attributes.finite_rows(nodes),
-            edge_labels=None if edge_labels is None else edge_labels[listed].T.tolist(),
-            edge_attributes=edge_attributes.finite_rows(listed) if edge_attributes else None,
+            directed=bool(options.directed),
+            name=str(index),
             label=targets[index],
+            **{kind: readers[kind](nodes if "node" in kind else listed) for kind in kinds},
         )
         for index, (nodes, listed) in enumerate(zip(nodes_of, edges_of, strict=True))
+        if len(nodes)
     ]
-    used = {target, "edge_labels", "edge_attributes"} if options.edge_features else {target}
-    unused = {"edge_labels", "edge_attributes", "graph_attributes"} & files.keys() - used
+    unused = {"edge_labels", "edge_attributes", "graph_attributes", "node-label"} & files.keys()
     return RawSet(
-        source=source, graphs=graphs, unused=tuple(sorted(x.replace("_", " ") for x in unused))
+        source=source,
+        graphs=graphs,
+        unused=tuple(sorted(kind.replace("_", " ") for kind in unused)),
+        skipped=tuple(f"{source}, graph id {at}: the graph has no nodes" for at in empty),
     )
-
-
-def _owners(table: Table) -> np.ndarray:
-    """Each node's graph, from 0."""
-    ids = table.whole_numbers(columns=1)[:, 0]
-    if not len(ids):
-        raise ValueError(f"{table.place} is empty")
-    table.require(ids >= 1, "graph ids start at 1")
-    distinct = np.unique(ids)
-    if distinct[-1] != len(distinct):
-        absent = np.argmax(distinct != np.arange(1, len(distinct) + 1)) + 1
-        table.require(ids < absent, f"graph id {absent} has no nodes, and ids must have no gaps")
-    return ids - 1
-
-
-def _edges(table: Table, owners: np.ndarray) -> np.ndarray:
-    edges = table.whole_numbers(columns=2) - 1
-    known = ((edges >= 0) & (edges < len(owners))).all(axis=1)
-    table.require(known, f"node ids run from 1 to {len(owners)}, the rows of the graph indicator")
-    table.require(owners[edges[:, 0]] == owners[edges[:, 1]], "the edge joins two graphs")
-    return edges
-
-
-def _grouped(owners: np.ndarray, num_graphs: int) -> list[np.ndarray]:
-    """For each graph, the rows that belong to it, in the file's order."""
-    ends = np.cumsum(np.bincount(owners, minlength=num_graphs))
-    return np.split(np.argsort(owners, kind="stable"), ends[:-1])
-
-
-def _targets(table: Table | None, num_graphs: int, are_classes: bool) -> list:
-    if table is None:
-        return [None] * num_graphs
-    values = table.values
-    if are_classes and table.is_whole().all():
-        values = table.whole_numbers()
-    return (values[:, 0] if values.shape[1] == 1 else values).tolist()
