@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from jaxdidm._cascade.solution import Solution
 from jaxdidm._cascade.solve import distance, solve
+from jaxdidm._collections.cdist import cdist
 from jaxdidm._collections.pairwise import DistanceMatrix, pairwise
 from jaxdidm._collections.search import Matches, Neighbours, nearest, within
 from jaxdidm._graph.graph import Graph
@@ -43,6 +44,7 @@ __all__ = [
     "Sinkhorn",
     "Solution",
     "TreeMover",
+    "cdist",
     "distance",
     "graphons",
     "io",

@@ -24,10 +24,11 @@ from jaxdidm._solvers.problem import Ground, Measures, Slopes
 from jaxdidm._solvers.sinkhorn import pool, tuning
 from jaxdidm._solvers.sinkhorn.solver import Bracket
 
-_NO_SECOND_DERIVATIVE = (
+NO_SECOND_DERIVATIVE = (
     "jaxdidm offers first derivatives only: a second one would need the derivative of every "
     "transport plan. Take finite differences of the gradient, with Sinkhorn(epsilon=...)."
 )
+NO_PROKHOROV_GRADIENT = "Prokhorov has no gradient; use DIDM to differentiate"
 
 
 def _outcome(details: bool, pair: Pair) -> tuple[Bracket, Array, Array]:
@@ -37,9 +38,9 @@ def _outcome(details: bool, pair: Pair) -> tuple[Bracket, Array, Array]:
 
 @usual_settings()
 def _outcome_jvp(details: bool, primals: tuple[Pair], tangents: tuple[Pair]) -> tuple[Any, Any]:
-    pair = refuse_now(_NO_SECOND_DERIVATIVE, primals[0])
+    pair = refuse_now(NO_SECOND_DERIVATIVE, primals[0])
     if pair.metric.rule().prokhorov:
-        raise NotImplementedError("Prokhorov has no gradient; use DIDM to differentiate")
+        raise NotImplementedError(NO_PROKHOROV_GRADIENT)
     fixed = pair.prepared()
     outcome = traced.run(fixed, slopes=True, share=tuning.SHARP_SHARE)
     leaves, structure = jax.tree.flatten(pair)

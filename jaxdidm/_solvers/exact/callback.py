@@ -22,11 +22,11 @@ _LEAST_FOR_THREADS = 200_000
 
 
 def solve_all(
-    solver: exact.Exact, ground: Ground, rows: Measures, columns: Measures, *, prokhorov: bool
+    solver: exact.Exact, ground: Ground, rows: Measures, columns: Measures, **options: bool
 ) -> Float[Array, "rows columns"]:
-    """The value of every problem."""
+    """The value of every problem. The options are `prokhorov` and `symmetric`."""
     values = jax.ShapeDtypeStruct((len(rows.masses), len(columns.masses)), ground.cost.dtype)
-    return _call(_solve_one, solver, values, ground, rows, columns, prokhorov=prokhorov)
+    return _call(_solve_one, solver, values, ground, rows, columns, **options)
 
 
 def pull_back(
