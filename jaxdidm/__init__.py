@@ -21,7 +21,7 @@ from jaxdidm._solvers.exact.solver import Exact
 from jaxdidm._solvers.sinkhorn.solver import Sinkhorn
 
 if TYPE_CHECKING:
-    from jaxdidm import graphons, io, nn, refinement
+    from jaxdidm import graphons, io, nn, refinement, sets
     from jaxdidm import plot as plot
     from jaxdidm import sklearn as sklearn
 
@@ -50,6 +50,7 @@ __all__ = [
     "nn",
     "pairwise",
     "refinement",
+    "sets",
     "solve",
     "stack",
     "within",
@@ -66,6 +67,6 @@ for _old in (
 
 def __getattr__(name: str) -> ModuleType:
     # The topic packages load on first use, which keeps `import jaxdidm` light.
-    if name in ("graphons", "io", "nn", "plot", "refinement", "sklearn"):
+    if name in ("graphons", "io", "nn", "plot", "refinement", "sets", "sklearn"):
         return importlib.import_module(f"jaxdidm.{name}")
     raise AttributeError(f"module 'jaxdidm' has no attribute {name!r}")

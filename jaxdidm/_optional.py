@@ -7,6 +7,7 @@ from types import ModuleType
 _EXTRAS = {
     "dask": ("dask", "dask[distributed]"),
     "distributed": ("dask", "dask[distributed]"),
+    "kmedoids": ("medoids", "kmedoids"),
     "matplotlib": ("plot", "matplotlib"),
     "networkx": ("networkx", "networkx"),
     "pooch": ("download", "pooch"),

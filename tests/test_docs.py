@@ -13,7 +13,7 @@ import jaxdidm as jd
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-PUBLIC = [jd, jd.graphons, jd.io, jd.nn, jd.plot, jd.refinement, jd.sklearn]
+PUBLIC = [jd, jd.graphons, jd.io, jd.nn, jd.plot, jd.refinement, jd.sets, jd.sklearn]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -17,7 +17,9 @@ jd.DIDM(), jd.Sinkhorn(), jd.Exact()
 changed = [name for name, value in before.items() if jax.config.values[name] != value]
 print(json.dumps([sorted(sys.modules), changed, xla_bridge.backends_are_initialized()]))
 """
-HEAVY = "dask equinox jraph matplotlib networkx numba optax ot ott pooch rdkit sklearn torch"
+HEAVY = (
+    "dask equinox jraph kmedoids matplotlib networkx numba optax ot ott pooch rdkit sklearn torch"
+)
 
 
 def test_no_backend_no_setting_and_no_heavy_package():
