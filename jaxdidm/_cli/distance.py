@@ -6,7 +6,7 @@ import jaxdidm
 from jaxdidm._cli import figures, inputs, method
 from jaxdidm._cli.messages import counted, show
 from jaxdidm.io import Dataset
-from jaxdidm.io._text import tidy
+from jaxdidm.io._cells import tidy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
