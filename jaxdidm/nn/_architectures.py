@@ -1,4 +1,4 @@
-"""The two networks of the paper's experiments."""
+"""The two networks of the paper's experiments, and the parts that imported ones need."""
 
 from collections.abc import Callable
 
@@ -52,8 +52,25 @@ class GraphConvUpdate(eqx.Module):
         return state + result if self.skip else result
 
 
+class Bypassed(eqx.Module):
+    """An update, plus a linear map of the node's state that has no bias."""
+
+    function: Function
+    bypass: eqx.nn.Linear
+
+    def __call__(self, joined: Array) -> Array:
+        return self.function(joined) + self.bypass(jnp.split(joined, 2)[0])
+
+
+class LeakyReLU(eqx.Module):
+    leak: float = eqx.field(static=True)
+
+    def __call__(self, inputs: Array) -> Array:
+        return jax.nn.leaky_relu(inputs, self.leak)
+
+
 class GIN(MPNN):
-    """The graph isomorphism network, with normalised sums and mean pooling.
+    """The graph isomorphism network, with normalised sums.
 
     A layer applies linear, ReLU, linear, ReLU and batch normalisation to
     `(1 + epsilon) * state + aggregate`; each after the first adds its input. Batch normalisation
@@ -67,6 +84,7 @@ class GIN(MPNN):
         out_size: the size of a linear readout, such as the number of classes. None means none.
         normalize: what the sum over neighbours is divided by, as in `DIDM`.
         epsilon: the extra weight on a node's own state. It is not trained.
+        pooling: `"mean"` or `"sum"`, over the nodes' last states.
 
     Example:
         >>> import jax
@@ -90,6 +108,7 @@ class GIN(MPNN):
         out_size: int | None = None,
         normalize: str | float = "nodes",
         epsilon: float = 0.0,
+        pooling: str = "mean",
     ) -> None:
         epsilon = checked_number(epsilon, "epsilon")
 
@@ -97,11 +116,11 @@ class GIN(MPNN):
             return GINUpdate(size, hidden_size, epsilon, skip, key)
 
         layers, readout = _parts(update, in_size, hidden_size, out_size, depth, key)
-        super().__init__(in_size, layers, readout=readout, normalize=normalize)
+        super().__init__(in_size, layers, readout=readout, normalize=normalize, pooling=pooling)
 
 
 class GraphConv(MPNN):
-    """A linear network: a layer is `W state + V aggregate + b`, then comes mean pooling.
+    """A linear network: a layer is `W state + V aggregate + b`, then comes pooling.
 
     Each layer after the first adds its input. The arguments are those of `GIN`, less `epsilon`.
 
@@ -126,12 +145,13 @@ class GraphConv(MPNN):
         key: Array,
         out_size: int | None = None,
         normalize: str | float = "nodes",
+        pooling: str = "mean",
     ) -> None:
         def update(size: int, skip: bool, key: Array) -> Function:
             return GraphConvUpdate(size, hidden_size, skip, key)
 
         layers, readout = _parts(update, in_size, hidden_size, out_size, depth, key)
-        super().__init__(in_size, layers, readout=readout, normalize=normalize)
+        super().__init__(in_size, layers, readout=readout, normalize=normalize, pooling=pooling)
 
 
 def _parts(

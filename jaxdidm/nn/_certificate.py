@@ -10,11 +10,10 @@ from jaxdidm._graph.graph import Graph
 from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm._settings import checked_number
-from jaxdidm.nn._architectures import GIN, GraphConv
 from jaxdidm.nn._limits import within_limits
 from jaxdidm.nn._messages import MessageLayer
-from jaxdidm.nn._mpnn import MPNN
-from jaxdidm.nn._slopes import Chain, chain, norm, update_slopes
+from jaxdidm.nn._mpnn import MPNN, count_classes
+from jaxdidm.nn._slopes import Affine, Chain, chain, norm, require_covered, update_slopes
 
 
 class _Bounds(NamedTuple):
@@ -43,11 +42,13 @@ def lipschitz_bound(
     metric: Metric | None = None,
     level: Literal["graph", "node"] = "graph",
     method: Literal["tight", "paper"] = "tight",
+    size: float | None = None,
 ) -> jax.Array:
     """A constant K with `|model(g) - model(h)| <= K * distance(g, h)`, up to rounding.
 
-    It holds for all graphs within the two limits, whatever their size, and is differentiable in
-    the weights. A part of the model or a metric that it cannot certify raises a ValueError.
+    It holds for all graphs within the two limits, with mean pooling whatever their sizes, and is
+    differentiable in the weights. A part of the model or a metric that it cannot certify raises a
+    ValueError.
 
     Args:
         model: a `GIN`, a `GraphConv`, or an `MPNN` built from equinox's linear layers and common
@@ -59,6 +60,8 @@ def lipschitz_bound(
             None means `model.metric`.
         level: `"node"` bounds the gaps between `node_states` by `Solution.node_distances`.
         method: `"paper"` gives the larger constant of Theorem 13, for comparison.
+        size: the largest sum of node weights, which sum pooling needs. Its bound is for two graphs
+            of equal size: DIDM does not tell a graph from two copies of it, and a sum does.
 
     Example:
         >>> import jax
@@ -82,6 +85,14 @@ def lipschitz_bound(
         return states.slope
     # The last step moves all the mass, so pooling adds nothing; the paper charges for it.
     pooled = states.slope + states.norm if method == "paper" else states.slope
+    if model.pooling == "sum":
+        if size is None:
+            raise ValueError(
+                "sum pooling is bounded only between graphs of equal size; "
+                "give size=, their largest number of nodes"
+            )
+        size = checked_number(size, "size", positive=True)
+        pooled *= jnp.where(size > 0, size, jnp.nan)
     return chain(model.readout, "readout").slope() * pooled
 
 
@@ -97,7 +108,8 @@ def certified_radius(
     """A distance from `graph` below which no graph within the limits gets another class.
 
     The class is the largest output. A graph that is itself outside the limits raises a ValueError,
-    or gives NaN if it is traced. The other arguments are those of `lipschitz_bound`.
+    or gives NaN if it is traced. The other arguments are those of `lipschitz_bound`. With sum
+    pooling it speaks only of graphs of the same size.
 
     Example:
         >>> import jax
@@ -109,14 +121,15 @@ def certified_radius(
     slope = _last_states(model, radius, max_mass, metric, paper=False).slope
     graph = model._checked(graph)
     scores = model(graph)
-    if scores.ndim != 1 or len(scores) < 2:
-        raise ValueError(
-            f"a classifier needs one output for each class, at least 2; got shape {scores.shape}"
-        )
-    covered = within_limits(graph, model.normalize, radius, max_mass)
+    count_classes(model)
+    covered = model._edges.is_measured(graph)
+    covered &= within_limits(model._edges.directed(graph), model.normalize, radius, max_mass)
+    if model.pooling == "sum":
+        slope *= jnp.sum(graph.node_weights)
     best, steps = jnp.argmax(scores), chain(model.readout, "readout").steps
-    if steps and not isinstance(steps[-1], float):
-        slopes = slope * Chain(steps[:-1]).slope() * jax.vmap(norm)(steps[-1][best] - steps[-1])
+    if steps and isinstance(steps[-1], Affine):
+        rows = steps[-1].weight
+        slopes = slope * Chain(steps[:-1]).slope() * jax.vmap(norm)(rows[best] - rows)
     else:
         slopes = slope * Chain(steps).slope() * 2**0.5
     margins = scores[best] - scores
@@ -127,11 +140,7 @@ def certified_radius(
 
 
 def _last_states(model: MPNN, radius: Any, max_mass: Any, metric: Any, *, paper: bool) -> _Bounds:
-    if type(model) not in (MPNN, GIN, GraphConv):
-        raise ValueError(
-            f"cannot certify a {type(model).__name__}: the proof covers jaxdidm.nn's MPNN, GIN "
-            "and GraphConv, and not their subclasses"
-        )
+    require_covered(model)
     radius, mass = checked_number(radius, "radius"), checked_number(max_mass, "max_mass")
     weights = _level_weights(model, metric, paper)
     usable = (radius >= 0) & (mass >= 0)

@@ -26,6 +26,7 @@ _UNION_SIZE = 2**15  # nodes and stored edges: it bounds the memory, and keeps s
 class Packed(NamedTuple):
     unions: Graph | None  # a stack; edge weights are masses, node weights the pooling measures
     owners: Array  # for each node, its graph's place in its union
+    sizes: Array  # for each union and place, the sum of that graph's node weights
     places: Array  # for each graph, its row among the unions' outputs and then the large graphs'
     large: list[Graph]  # these run one at a time, as stored
     per_union: int
@@ -46,19 +47,23 @@ def embed(model: MPNN, graphs: Iterable[Graph] | Graph) -> jax.Array:
     """
     require_mpnn(model)
     graphs = concrete_graphs(graphs, "graphs")
-    model._checked(graphs[0], "graphs[0]")
-    return run_packed(model, pack(graphs, model.normalize))
+    return run_packed(model, pack(model, checked_graphs(model, graphs, "graphs")))
 
 
-def pack(graphs: list[Graph], normalize: str | float) -> Packed:
-    metric = DIDM(normalize=normalize)
-    collection = colouring.pack(graphs, metric, "graphs[{}]")
+def checked_graphs(model: MPNN, graphs: list[Graph], name: str) -> list[Graph]:
+    return [model._checked(graph, f"{name}[{index}]") for index, graph in enumerate(graphs)]
+
+
+def pack(model: MPNN, graphs: list[Graph]) -> Packed:
+    metric = DIDM(normalize=model._edges.divisor(model.normalize))
+    read = [model._edges.read(graph) for graph in jax.device_get(graphs)]
+    collection = colouring.pack(read, metric, "graphs[{}]")
     neighbourhoods, nodes = colouring.measures(collection, metric)
     sizes = nodes.widths + np.diff(collection.edge_offsets)
     small, large = np.flatnonzero(sizes <= _UNION_SIZE), np.flatnonzero(sizes > _UNION_SIZE)
     places = np.empty(len(graphs), np.int32)
     if not len(small):
-        return Packed(None, None, large, graphs, 0)
+        return Packed(None, None, None, large, graphs, 0)
 
     # Unions of about equal size share one shape with little padding.
     ends = np.cumsum(sizes[small])
@@ -69,21 +74,25 @@ def pack(graphs: list[Graph], normalize: str | float) -> Packed:
     num_entries = round_up(max(len(union._senders) for union in unions))
     per_union = round_up(max(map(len, groups)))
     owners = np.full((len(groups), num_nodes), per_union, np.int32)
+    totals = np.ones((len(groups), per_union))
     for number, group in enumerate(groups):
+        totals[number, : len(group)] = [read[index].node_weights.sum() for index in group]
         counts = nodes.widths[group]
         owners[number, : sum(counts)] = np.repeat(np.arange(len(group)), counts)
         places[group] = number * per_union + np.arange(len(group))
     places[large] = len(groups) * per_union + np.arange(len(large))
     padded = [pad_sparse(union, num_nodes, num_entries, 0) for union in unions]
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *padded)
-    return Packed(stacked, owners, places, [graphs[index] for index in large], per_union)
+    return Packed(stacked, owners, totals, places, [graphs[index] for index in large], per_union)
 
 
 @usual_settings()
 def run_packed(model: MPNN, packed: Packed) -> jax.Array:
     outputs = [model(graph)[None] for graph in packed.large]
     if packed.unions is not None:
-        outputs.insert(0, _run_unions(model, packed.unions, packed.owners, packed.per_union))
+        outputs.insert(
+            0, _run_unions(model, packed.unions, packed.owners, packed.sizes, packed.per_union)
+        )
     return jnp.concatenate(outputs)[packed.places]
 
 
@@ -100,9 +109,9 @@ def _weighted(collection: Collection, neighbourhoods: Ragged, nodes: Ragged) -> 
 
 
 @eqx.filter_jit
-def _run_unions(model: MPNN, unions: Graph, owners: Array, per_union: int) -> Array:
-    def run(arguments: tuple[Graph, Array]) -> Array:
-        union, owners = arguments
+def _run_unions(model: MPNN, unions: Graph, owners: Array, sizes: Array, per_union: int) -> Array:
+    def run(arguments: tuple[Graph, Array, Array]) -> Array:
+        union, owners, sizes = arguments
         # Padding borrows real values: zeros may lie outside the domain of the model's functions.
         features = jnp.where((owners < per_union)[:, None], union.features, union.features[0])
         states = model._propagate(
@@ -117,8 +126,10 @@ def _run_unions(model: MPNN, unions: Graph, owners: Array, per_union: int) -> Ar
         rough = jax.lax.stop_gradient(means(states))
         pooled = rough - means(rough[jnp.minimum(owners, per_union - 1)] - states)
         used = jnp.zeros(per_union, bool).at[owners].set(True, mode="drop")
-        return jax.vmap(model._read)(jnp.where(used[:, None], pooled, pooled[0]))
+        return jax.vmap(model._read)(
+            jnp.where(used[:, None], pooled, pooled[0]), jnp.where(used, sizes, sizes[0])
+        )
 
     # In a jitted loss the graphs are constants, which XLA would sum slowly while it compiles.
-    arguments = jax.lax.optimization_barrier((unions, owners))
+    arguments = jax.lax.optimization_barrier((unions, owners, sizes))
     return jax.lax.collapse(jax.lax.map(run, arguments), 0, 2)

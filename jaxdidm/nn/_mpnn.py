@@ -1,5 +1,6 @@
 """The general message-passing network."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from jaxdidm._graph import device
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.graph import Graph
 from jaxdidm._metrics.didm import DIDM
+from jaxdidm.nn._edge_reading import EdgeReading
 from jaxdidm.nn._measures import GraphMeasures
 from jaxdidm.nn._messages import (
     Function,
@@ -23,7 +25,7 @@ from jaxdidm.nn._messages import (
 
 
 class MPNN(eqx.Module):
-    """A message-passing network: `h <- update([h, neighbourhood's integral of h])`, then a mean.
+    """A message-passing network: `h <- update([h, neighbourhood's integral of h])`, then pooling.
 
     Calling it on a graph gives a vector. It works under jit, vmap and grad, in the weights and in
     the graph. All its functions take one vector and return one.
@@ -33,8 +35,9 @@ class MPNN(eqx.Module):
         layers: for each round, an update function, which takes the node's state and the aggregate
             joined into one vector, or a `MessageLayer`.
         initial: from a node's features to its first state. None is the identity.
-        readout: from the mean of the last states to the output. None is the identity.
+        readout: from the pooled last states to the output. None is the identity.
         normalize: what the sum over neighbours is divided by, as in `DIDM`.
+        pooling: `"mean"` or `"sum"`, over the nodes' last states.
 
     Example:
         >>> import jaxdidm as jd
@@ -52,6 +55,8 @@ class MPNN(eqx.Module):
     readout: Function
     in_size: int = eqx.field(static=True)
     normalize: str | float = eqx.field(static=True)
+    pooling: str = eqx.field(static=True, default="mean")
+    _edges: EdgeReading = eqx.field(static=True, default=EdgeReading(), repr=False)
 
     def __init__(
         self,
@@ -61,14 +66,18 @@ class MPNN(eqx.Module):
         initial: Function | None = None,
         readout: Function | None = None,
         normalize: str | float = "nodes",
+        pooling: str = "mean",
     ) -> None:
+        if pooling not in ("mean", "sum"):
+            raise ValueError(f'pooling must be "mean" or "sum"; got {pooling!r}')
+        self.pooling, self._edges = pooling, EdgeReading()
         self.in_size = whole_number(in_size, "in_size", 1)
         self.layers = functions(layers, "layers")
         self.initial = eqx.nn.Identity() if initial is None else initial
         self.readout = eqx.nn.Identity() if readout is None else readout
         normalize = DIDM(normalize=normalize).normalize
         self.normalize = normalize if isinstance(normalize, str) else float(normalize)
-        _state_sizes(self.in_size, self.initial, self.layers, self.readout)
+        vector_sizes(self)
 
     @property
     def depth(self) -> int:
@@ -77,7 +86,10 @@ class MPNN(eqx.Module):
 
     @property
     def metric(self) -> DIDM:
-        """The distance that the model is Lipschitz in: DIDM with its depth and `normalize`."""
+        """The distance that the model is Lipschitz in: DIDM with its depth and `normalize`.
+
+        With sum pooling that holds between graphs of one size.
+        """
         return DIDM(self.depth, self.normalize)
 
     @usual_settings()
@@ -96,7 +108,7 @@ class MPNN(eqx.Module):
         This is Proposition 47 of the paper. The result holds a message layer's weights twice, so
         train and certify the original.
         """
-        sizes = _state_sizes(self.in_size, self.initial, self.layers, self.readout)
+        sizes = vector_sizes(self)
         chain = [self.initial]
         for layer, size in zip(self.layers, sizes, strict=False):
             if isinstance(layer, MessageLayer):
@@ -105,8 +117,18 @@ class MPNN(eqx.Module):
             chain.append(layer)
         first, *updates = chain
         return MPNN(
-            self.in_size, updates, initial=first, readout=self.readout, normalize=self.normalize
-        )
+            self.in_size,
+            updates,
+            initial=first,
+            readout=self.readout,
+            normalize=self.normalize,
+            pooling=self.pooling,
+        )._reading(self._edges)
+
+    def _reading(self, edges: EdgeReading) -> "MPNN":
+        model = copy.copy(self)
+        object.__setattr__(model, "_edges", edges)
+        return model
 
     def _checked(self, graph: Graph, name: str = "the graph") -> Graph:
         graph = as_graph(graph, edge_features=False)
@@ -115,10 +137,11 @@ class MPNN(eqx.Module):
                 f"the model takes {self.in_size} feature columns, "
                 f"but {name} has {graph.features.shape[-1]}"
             )
+        self._edges.check(graph, name)
         return graph
 
     def _run(self, graph: Graph) -> tuple[GraphMeasures, Array]:
-        measures = GraphMeasures.of(graph, self.normalize)
+        measures = GraphMeasures.of(self._edges.read(graph), self._edges.divisor(self.normalize))
         # Padding borrows a real node's features: zeros may lie outside the domain of `initial`.
         features, real = measures.graph.features, measures.graph.node_weights != 0
         features = jnp.where(real[:, None], features, features[jnp.argmax(real)])
@@ -136,9 +159,10 @@ class MPNN(eqx.Module):
                     states = jax.vmap(layer)(jnp.concatenate([states, aggregate(states)], axis=1))
             return states
 
-    def _read(self, pooled: Array) -> Array:
+    def _read(self, mean: Array, size: Array) -> Array:
+        """The output, from the mean of the last states and the sum of the node weights."""
         with jax.default_matmul_precision("highest"):
-            return jnp.atleast_1d(self.readout(pooled))
+            return jnp.atleast_1d(self.readout(size * mean if self.pooling == "sum" else mean))
 
 
 def require_mpnn(model: Any, name: str = "model") -> None:
@@ -148,11 +172,20 @@ def require_mpnn(model: Any, name: str = "model") -> None:
         )
 
 
+def count_classes(model: MPNN) -> int:
+    """The number of outputs, which must be a classifier's."""
+    size = vector_sizes(model)[-1]
+    if size < 2:
+        raise ValueError(f"a classifier needs one output for each class, at least 2; got {size}")
+    return size
+
+
 # Outside jit, each new shape of graph would compile every operation on its own.
 @eqx.filter_jit
 def _output(model: MPNN, graph: Graph) -> Array:
     measures, states = model._run(graph)
-    return model._read(measures.pool(states)) * _validity(measures.graph)
+    size = measures.graph.node_weights.sum()
+    return model._read(measures.pool(states), size) * _validity(measures.graph)
 
 
 @eqx.filter_jit
@@ -165,8 +198,8 @@ def _validity(graph: Graph) -> Array:
     return jnp.where(device.is_valid(graph), 1.0, jnp.nan)
 
 
-def _state_sizes(in_size: int, initial: Function, layers: tuple, readout: Function) -> list[int]:
-    """The length of the state before each layer and after the last; names a part that misfits."""
+def vector_sizes(model: MPNN) -> list[int]:
+    """The length of the first state, of each later one and of the output; names a misfit."""
 
     def size_after(function: Function, size: int, name: str, takes: str = "") -> int:
         inputs = jax.ShapeDtypeStruct((size,), working_dtype())
@@ -180,8 +213,8 @@ def _state_sizes(in_size: int, initial: Function, layers: tuple, readout: Functi
             raise ValueError(f"{name} must return a vector; it returned shape {shape}")
         return shape[0]
 
-    sizes = [size_after(initial, in_size, "initial")]
-    for index, layer in enumerate(layers):
+    sizes = [size_after(model.initial, model.in_size, "initial")]
+    for index, layer in enumerate(model.layers):
         name, size = f"layers[{index}]", sizes[-1]
         aggregated = {size}
         if isinstance(layer, MessageLayer):
@@ -198,5 +231,4 @@ def _state_sizes(in_size: int, initial: Function, layers: tuple, readout: Functi
             layer, name = layer.update, f"{name}.update"
         takes = ", the state and the aggregate joined"
         sizes.append(size_after(layer, size + aggregated.pop(), name, takes))
-    size_after(lambda pooled: jnp.atleast_1d(readout(pooled)), sizes[-1], "readout")
-    return sizes
+    return [*sizes, size_after(lambda x: jnp.atleast_1d(model.readout(x)), sizes[-1], "readout")]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxdidm import _memory
 from jaxdidm._arrays import Array, usual_settings, whole_number
 from jaxdidm._graph.graph import Graph
-from jaxdidm.nn._embed import Packed, pack, run_packed
+from jaxdidm.nn._embed import Packed, checked_graphs, pack, run_packed
 from jaxdidm.nn._limits import concrete_graphs
 from jaxdidm.nn._mpnn import MPNN, require_mpnn
 
@@ -64,15 +64,13 @@ def random_distances(
     keys = jax.random.split(key, whole_number(num_models, "num_models", 1))
     outline = eqx.filter_eval_shape(build, key)
     require_mpnn(outline, "what build returns")
-    rows = concrete_graphs(graphs, "graphs")
-    outline._checked(rows[0], "graphs[0]")
+    rows = checked_graphs(outline, concrete_graphs(graphs, "graphs"), "graphs")
     columns = [] if others is None else concrete_graphs(others, "others")
-    if columns:
-        outline._checked(columns[0], "others[0]")
+    columns = checked_graphs(outline, columns, "others")
     shape = len(rows), len(columns or rows)
     _memory.require_host(32 * shape[0] * shape[1], f"three {shape[0]:,} x {shape[1]:,} matrices")
 
-    packed = pack(rows + columns, outline.normalize)
+    packed = pack(outline, rows + columns)
     single, total, largest = None, np.zeros(shape), np.zeros(shape)
     at_once = min(_AT_ONCE, num_models)
     for start in range(0, num_models, at_once):

@@ -141,7 +141,7 @@ def test_ten_times_tighter_than_the_paper_on_random_gins():
 
 def test_activation_slopes_are_upper_bounds(float64):
     points = np.linspace(-10, 10, 20_001)
-    for activation, slope in ACTIVATIONS:
+    for activation, slope, *_ in ACTIVATIONS:
         steepest = np.abs(np.diff(jax.jit(activation)(points)) / np.diff(points)).max()
         assert 0.99 * slope < steepest <= slope + 1e-9
 
