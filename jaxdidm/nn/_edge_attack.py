@@ -55,7 +55,7 @@ def attack_edges(
             answer for one flip is exact.
 
     Example:
-        >>> import jaxdidm as jd
+        >>> import jax, jaxdidm as jd
         >>> model = jd.nn.MPNN(1, [jax.nn.identity], normalize=1)  # mean feature, mean degree
         >>> found = jd.nn.attack_edges(model, jd.Graph.from_edges([(0, 1), (1, 2)]), edge_flips=2)
         >>> found.success, found.flips.tolist()

@@ -61,7 +61,7 @@ def certify(
         directed: a flip changes one direction of an edge, not both. A directed graph needs this.
 
     Example:
-        >>> import jaxdidm as jd
+        >>> import jax, jaxdidm as jd
         >>> model = jd.nn.MPNN(1, [jax.nn.identity], normalize=1)  # mean feature, mean degree
         >>> path = jd.Graph.from_edges([(node, node + 1) for node in range(7)])
         >>> proof = jd.nn.certify(model, path, edge_flips=1)
@@ -104,7 +104,7 @@ def certified_margins(
         label: a class number; for a batch, one for each graph, and the result has a row for each.
 
     Example:
-        >>> import jaxdidm as jd
+        >>> import jax, jaxdidm as jd
         >>> model = jd.nn.MPNN(1, [jax.nn.identity], normalize=1)  # mean feature, mean degree
         >>> path = jd.Graph.from_edges([(node, node + 1) for node in range(7)])
         >>> [round(x, 2) for x in jd.nn.certified_margins(model, path, 1, edge_flips=1).tolist()]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxdidm._arrays import Array, is_traced, round_up
+from jaxdidm._graph.collection import one_way_edge
 from jaxdidm._graph.foreign import as_graphs, is_foreign
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import as_list, bare, pad_dense
@@ -41,7 +42,7 @@ def one_or_many(model: MPNN, given: Any, directed: bool) -> tuple[list[Graph], b
     for index, graph in enumerate(graphs):
         name = f"graph {index} of the batch" if many else "the graph"
         graphs[index] = graph = model._checked(graph, name)
-        if not directed and not is_traced(graph) and not _is_symmetric(jax.device_get(graph)):
+        if not directed and not is_traced(graph) and one_way_edge(bare(graph), 0.0):
             raise ValueError(f"{name} is directed; directed=True flips one direction at a time")
     return graphs, many
 
@@ -54,12 +55,3 @@ def as_matrix(graph: Graph, bytes_per_pair: int) -> Graph:
         size = round_up(int(np.flatnonzero(graph.node_weights)[-1]) + 1)
     require_host(bytes_per_pair * size**2, f"flipping the edges of {graph.num_nodes:,} nodes")
     return pad_dense(graph, size)
-
-
-def _is_symmetric(graph: Graph) -> bool:
-    graph = bare(graph)
-    mirror = np.lexsort((graph._senders, graph._receivers))
-    return np.array_equal(graph._senders, graph._receivers[mirror]) and np.array_equal(
-        (graph._receivers, graph._edge_weights),
-        (graph._senders[mirror], graph._edge_weights[mirror]),
-    )

@@ -3,5 +3,6 @@
 from jaxdidm.plot._embedding import embedding
 from jaxdidm.plot._heatmap import heatmap
 from jaxdidm.plot._pair import pair
+from jaxdidm.plot._robustness import robustness
 
-__all__ = ["embedding", "heatmap", "pair"]
+__all__ = ["embedding", "heatmap", "pair", "robustness"]
