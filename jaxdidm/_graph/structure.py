@@ -25,6 +25,10 @@ _CANCELLED = 1e-12
 _Matrix = Any  # a NumPy array or a SciPy sparse one
 
 
+def appended(graph: Graph) -> Graph:
+    return graph.replace(features=np.hstack([graph.features, structure_columns(graph)]))
+
+
 def structure_columns(graph: Graph) -> np.ndarray:
     """A concrete graph's `[nodes, len(COLUMNS)]` values, from 0 to 1. Padding gets zeros."""
     stripped = bare(graph)

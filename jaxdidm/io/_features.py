@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxdidm._graph.codes import Features
+from jaxdidm._graph.structure import appended
 from jaxdidm._memory import require_host
 from jaxdidm.io import _encoding, _structure
 from jaxdidm.io._dataset import Dataset
@@ -14,7 +15,7 @@ from jaxdidm.io._encoding import Encoding, Fixed, OneHot
 from jaxdidm.io._options import Options
 from jaxdidm.io._raw import Incomplete, RawGraph, RawSet
 
-FEATURES = ("auto", "labels", "attributes", "degree", "constant", "chemistry")
+FEATURES = ("auto", "labels", "attributes", "degree", "constant", "chemistry", "structure")
 _STORED = ("labels", "attributes")
 # In a smaller graph, classes may well all differ.
 _FEWEST_NAMES = 8
@@ -37,13 +38,14 @@ def encode(
         require_graphs(raw_set.source, len(raw_set.graphs), raw_set.skipped, raw_set.molecules)
         if features == "chemistry" and not raw_set.molecules:
             raise ValueError(f"{raw_set.source} holds no molecules, which chemistry features need")
-    if encoding is not None and features not in ("auto", "labels"):
+    if encoding is not None and features not in ("auto", "labels", "structure"):
         raise ValueError(f"an encoding applies to labels, but features is {features!r}")
     if edge_encoding is not None and not options.edge_features:
         raise ValueError("an edge_encoding needs edge_features=True")
-    if features == "auto":
-        features = _automatic(sets) if encoding is None else "labels"
     kind = "attributes" if features == "chemistry" else features
+    if features in ("auto", "structure"):
+        kind = _automatic(sets) if encoding is None else "labels"
+        features = kind if features == "auto" else features
     width = _common_width(sets, kind) if kind in _STORED else 1
     encoder = _label_encoder(sets, encoding, width) if kind == "labels" else None
     width = encoder.width if encoder and encoder.width <= _encoding.MOST_DENSE_COLUMNS else width
@@ -144,8 +146,9 @@ def _dataset(
 
     passed_over = [x for x in _STORED if x != kind and _any_has(raw_set.graphs, x)]
     passed_over *= features != "chemistry"
+    graphs = _structure.build(raw_set.graphs, features_of, on_edges)
     return Dataset(
-        graphs=_structure.build(raw_set.graphs, features_of, on_edges),
+        graphs=list(map(appended, graphs)) if features == "structure" else graphs,
         labels=_graph_labels([raw.label for raw in raw_set.graphs]),
         names=[raw.name or str(index) for index, raw in enumerate(raw_set.graphs)],
         features=features,

@@ -55,7 +55,7 @@ class Keyed:
         listed: list[Any] | None = None,
         parallel: bool = True,
     ) -> None:
-        """`listed` has the ids that the file declares. `parallel` edges add up; else they are one."""
+        """`listed` has the ids that the file declares. Repeated edges add up if `parallel`."""
         if not len(graph):
             fault = f"{place}: a graph needs at least one node"
             self._skipped.append(refuse_or_skip(fault, "graphs", self._options))

@@ -70,10 +70,11 @@ def read_table(file: File, options: Options) -> RawSet:
         return cells in counted or not any(map(_cells.is_number, cells))
 
     header = rows[start - 1] if start else []
-    if len(rows) - start > 1 and (
-        (not _cells.is_number(rows[start][0]) and rows[start][1:] == [x[0] for x in rows[start + 1 :]])
-        or (len(rows) - start == len(rows[start]) + 1 and are_names(rows[start]))
-    ):  # fmt: skip
+    top, *below = rows[start:]
+    if below and (
+        (not _cells.is_number(top[0]) and top[1:] == [row[0] for row in below])
+        or (len(below) == len(top) and are_names(top))
+    ):
         header, start = rows[start], start + 1
     body, first_cells = rows[start:], [row[0] for row in rows[start:]]
     named = width == len(body) + 1 and (

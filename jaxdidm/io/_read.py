@@ -57,9 +57,8 @@ def read(
         Dataset(1 graph; features: labels)
     """
     options = reading(features, columns, edge_features, skip_invalid, format, directed)
-    return _features.encode(_read_all([path], options), features, options, encoding, edge_encoding)[
-        0
-    ]
+    sets = _read_all([path], options)
+    return _features.encode(sets, features, options, encoding, edge_encoding)[0]
 
 
 def read_together(

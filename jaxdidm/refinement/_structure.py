@@ -1,11 +1,9 @@
 """Features that let the distance see past the 1-WL test."""
 
-import numpy as np
-
 from jaxdidm._arrays import is_traced
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.graph import Graph, GraphLike
-from jaxdidm._graph.structure import structure_columns
+from jaxdidm._graph.structure import appended
 
 
 def with_structure(graph: GraphLike) -> Graph:
@@ -31,4 +29,4 @@ def with_structure(graph: GraphLike) -> Graph:
     graph = as_graph(graph)
     if is_traced(graph):
         raise ValueError("the graph is traced; call with_structure outside jit, vmap and grad")
-    return graph.replace(features=np.hstack([graph.features, structure_columns(graph)]))
+    return appended(graph)
