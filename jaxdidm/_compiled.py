@@ -35,12 +35,17 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
-def inner_kernel(function: Callable[..., Any]) -> Any:
+def inner_kernel(function: Callable[..., Any], **options: Any) -> Any:
     """A kernel that allocates nothing and is called only by other kernels.
 
     Without numba's runtime it skips the atomic reference counts on its array arguments, which
     would cost more than a small transport problem does.
     """
     return numba.njit(
-        function, nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True
+        function, nogil=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, **options
     )
+
+
+def inlined_kernel(function: Callable[..., Any]) -> Any:
+    """An inner kernel whose arguments would take longer to pass than it takes to run."""
+    return inner_kernel(function, forceinline=True)

@@ -1,20 +1,25 @@
 """The cascade of concrete graphs: on the host, in float64, over colours in place of nodes."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxdidm._arrays import Array, working_dtype
 from jaxdidm._cascade import feature_cost
-from jaxdidm._cascade.recurrence import Transport, cascade
+from jaxdidm._cascade.recurrence import Transport, cascade, last_cost
 from jaxdidm._colours.colouring import Arrivals, Colouring, merged, split
-from jaxdidm._metrics.base import Metric, coupling_ground
+from jaxdidm._metrics.base import Metric, coupling_ground, ground
 from jaxdidm._solvers.exact import solver as exact
-from jaxdidm._solvers.problem import LOWER, UPPER, Ground, Ragged, tie_tolerance
+from jaxdidm._solvers.problem import LOWER, UPPER, Ground, Pending, Ragged, tie_tolerance
 from jaxdidm._solvers.sinkhorn import pool, tuning
 from jaxdidm._solvers.sinkhorn.solver import Bracket, Sinkhorn
 from jaxdidm._threads import Workers
+
+# The last level is lazy where at least this share of the pairs of nodes have features of their own,
+# and the graphs have this many colours on average. Below either, a plan uses too much of the table.
+_LEAST_UNSHARED, _LEAST_LAZY_WIDTH = 0.25, 6
 
 
 @dataclasses.dataclass
@@ -44,7 +49,10 @@ class _OnColours(Transport):
 
     def lift(self, cost: Array, source: int, level: int) -> Array:
         rows, columns = self.rows.ancestors(source, level), self.columns.ancestors(source, level)
-        return cost.take(columns, axis=-1).take(rows, axis=-2)
+        for axis, colours in ((-1, columns), (-2, rows)):
+            if not np.array_equal(colours, np.arange(cost.shape[axis])):
+                cost = cost.take(colours, axis)
+        return cost
 
     def along_edges(self, level: int, cost: Array) -> Array:
         if not self.rows.arrivals:
@@ -55,18 +63,39 @@ class _OnColours(Transport):
         return between_ends + between_edges
 
 
+@dataclasses.dataclass
 class ExactColours(_OnColours):
-    def run(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distances between graphs, and those between the last colours."""
+    postpones: bool = False  # whether the last level is only bounded, until a plan uses an entry
+    pending: Pending | None = None
+
+    def distances(self) -> np.ndarray:
+        """Those between graphs."""
+        sides = self.rows, self.columns
+        own = [len(side.features) / len(side.graphs.points) for side in sides]
+        self.postpones = self.gains_by_laziness(*own, *(x.graphs.widths.mean() for x in sides))
+        return self.between_graphs(self.node_costs())
+
+    def gains_by_laziness(self, own: float, other_own: float, *widths: float) -> bool:
+        """Given each side's features for each point, and its points for each graph."""
+        wide = min(widths) >= _LEAST_LAZY_WIDTH
+        return own * other_own >= _LEAST_UNSHARED and wide and not self.metric.rule().prokhorov
+
+    def node_costs(self) -> np.ndarray:
+        """The distances between the last colours."""
         with np.errstate(over="ignore"):
-            return cascade(self.metric, self.feature_cost(), self)
+            return _in_range(last_cost(self.metric, self.feature_cost(), self))
+
+    def between_graphs(self, cost: np.ndarray) -> np.ndarray:
+        moves = ground(self.metric, cost, last=True)
+        return self.solve(moves, self.rows.graphs, self.columns.graphs, pending=self.pending)
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         sides = self.rows.neighbourhoods[level - 1], self.columns.neighbourhoods[level - 1]
-        return self._solve(ground, *sides)
-
-    def graphs(self, ground: Ground) -> Array:
-        return self._solve(ground, self.rows.graphs, self.columns.graphs)
+        _in_range(ground.cost)
+        if not self.postpones or level < self.metric.depth:
+            return self.solve(ground, *sides)
+        self.pending = exact.postponed(ground, *sides, kept, weight, self.rows.has_blank)
+        return exact.lower_bounds(self.pending, self.workers)
 
     def coupling(self, cost: np.ndarray, value: float) -> np.ndarray:
         """An optimal plan between the nodes of one pair."""
@@ -75,16 +104,10 @@ class ExactColours(_OnColours):
         slopes = exact.pull_back(ground, *sides, np.ones((1, 1)), tolerance, self.workers)
         return self.shared_out(slopes.ground.cost)
 
-    def _solve(self, ground: Ground, rows: Ragged, columns: Ragged) -> np.ndarray:
-        if not ground.cost.max() < 1e300:
-            raise ValueError("the costs overflow float64; scale the features or the weights down")
+    def solve(self, ground: Ground, rows: Ragged, columns: Ragged, **lazy: Any) -> np.ndarray:
+        prokhorov = self.metric.rule().prokhorov
         values = exact.solve_all(
-            ground,
-            rows,
-            columns,
-            self.workers,
-            symmetric=self.symmetric,
-            prokhorov=self.metric.rule().prokhorov,
+            ground, rows, columns, self.workers, symmetric=self.symmetric, prokhorov=prokhorov, **lazy
         )
         if np.isnan(values.max()):
             raise RuntimeError("the exact solver reached its limit of pivots; please report this")
@@ -159,6 +182,12 @@ class SinkhornColours(_OnColours):
                     own = np.logical_or.reduceat(own[nodes.points], nodes.offsets[:-1]).T
                 missed |= own
         return missed
+
+
+def _in_range(costs: np.ndarray) -> np.ndarray:
+    if not costs.max() < 1e300:
+        raise ValueError("the costs overflow float64; scale the features or the weights down")
+    return costs
 
 
 def require_finite(costs: np.ndarray) -> None:

@@ -44,9 +44,15 @@ def cascade(
     metric: Metric, feature_cost: Float[Array, "*layers n m"], transport: Transport
 ) -> tuple[Array, Array]:
     """The distances between graphs, and the last matrix of distances between nodes."""
-    first, next_level, weights = levels(metric, feature_cost, transport)
-    cost = transport.repeat(next_level, first, weights)
+    cost = last_cost(metric, feature_cost, transport)
     return transport.graphs(ground(metric, cost, last=True)), cost
+
+
+def last_cost(
+    metric: Metric, feature_cost: Float[Array, "*layers n m"], transport: Transport
+) -> Array:
+    first, next_level, weights = levels(metric, feature_cost, transport)
+    return transport.repeat(next_level, first, weights)
 
 
 def levels(

@@ -116,12 +116,13 @@ def _solve_concrete(pair: list[Collection], metric: Metric, solver: Solver, deta
     _require_room(max(on_nodes, rows.table_size * columns.table_size), sizes, solver)
     if isinstance(solver, Exact):
         exact = ExactColours(metric, rows, columns, solver._workers())
-        values, cost = exact.run()
+        cost = exact.node_costs() if details else None
+        values = exact.distances() if cost is None else exact.between_graphs(cost)
         if values[0, 0] > np.finfo(working_dtype()).max:
             raise ValueError(f"the distance, {values[0, 0]:g}, overflows {working_dtype()}")
         value = np.asarray(values[0, 0], working_dtype())
         bracket = Bracket(value, value, value, np.True_)
-        if not details:
+        if cost is None:
             return bracket, None, None
         return bracket, exact.between_nodes(cost), exact.coupling(cost, values[0, 0])
     if dense:

@@ -216,7 +216,7 @@ class Recipe:
         """On any thread of any process; Sinkhorn runs on that thread's default device."""
         sides = tile.rows.colouring, tile.columns.colouring
         if isinstance(self.solver, Exact):
-            return {"value": ExactColours(self.metric, *sides, workers).run()[0]}
+            return {"value": ExactColours(self.metric, *sides, workers).distances()}
         with jax.enable_x64(self.dtype == np.float64):
             if not (tile.rows.graphs and tile.columns.graphs):
                 own = SinkhornColours(self.metric, *sides, workers, self.solver, self.budget // 2)

@@ -84,6 +84,22 @@ class Ragged(NamedTuple):
         return Ragged(offsets, self.points[kept], self.masses[kept])
 
 
+class Pending(NamedTuple):
+    """The problems behind a cost matrix that so far holds only lower bounds.
+
+    Its entry `[x, y]` is really `kept[x, y]` plus `weight` times the problem between x and y.
+    """
+
+    ground: Ground
+    rows: Ragged
+    columns: Ragged
+    row_totals: Float64[np.ndarray, " n"]
+    column_totals: Float64[np.ndarray, " m"]
+    kept: Float64[np.ndarray, "n m"]
+    weight: float
+    has_blank: bool  # if so, the surplus prices are its row and column 0
+
+
 def tie_tolerance(dtype: np.dtype) -> float:
     """Two total masses this close, relative to the larger, differ by rounding alone."""
     return 4 * float(np.finfo(dtype).eps)

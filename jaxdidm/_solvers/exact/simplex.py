@@ -10,14 +10,18 @@ flow on the arc to its parent. A problem that fails is NaN, never a number.
 
 import numpy as np
 
-from jaxdidm._compiled import inner_kernel, kernel
-from jaxdidm._solvers.problem import Ground, Ragged
+from jaxdidm._compiled import inlined_kernel, inner_kernel, kernel
+from jaxdidm._solvers.problem import Ground, Pending, Ragged
 
 # Rows of the scratch arrays `reals` and `links`.
 MASS, FLOW, POTENTIAL = range(3)
 POINT, PARENT, DEPTH, CHILD, NEXT, PREVIOUS, ORDER = range(7)
 ROUNDING = 2.0**-52
 NONE = -1
+# `_three_ends` grows with the cube of its items, and passes the simplex at about this many.
+_MOST_FOR_THREE_ENDS = 7
+# Its dual value is a difference, which is kept only if it lost no more than three digits.
+_LEAST_UNCANCELLED = 1e-3
 
 Scratch = np.ndarray
 
@@ -54,7 +58,7 @@ def totals(measures: Ragged) -> np.ndarray:
     return result
 
 
-@inner_kernel
+@inlined_kernel
 def _load(
     ground: Ground,
     rows: Ragged,
@@ -212,7 +216,12 @@ def _pivot(
         _attach(node, above, links)
         flow[np.uint64(node)] = moved
         above, node, moved = node, old_parent, old_flow
+    return _settle_from(top, p, q, block, reals, links)
 
+
+@inlined_kernel
+def _settle_from(top: int, p: int, q: int, block: Scratch, reals: Scratch, links: Scratch) -> float:
+    """Settle a node and all below it, and return the size of their largest potential."""
     pending, done, queued, largest = links[ORDER], 0, 1, 0.0
     pending[0] = top
     while done < queued:
@@ -229,16 +238,35 @@ def _pivot(
 
 
 @inner_kernel
-def _simplex(p: int, q: int, block: Scratch, reals: Scratch, links: Scratch) -> float:
-    """Leave an optimal tree in the scratch arrays and return its cost."""
-    _greedy_tree(p, q, block, reals, links)
+def _link_children(p: int, q: int, links: Scratch) -> None:
+    for node in range(p + q):
+        links[CHILD, node] = NONE
+    for node in range(p + q):
+        if node != p - 1:
+            _attach(node, links[PARENT, node], links)
+
+
+@inner_kernel
+def _simplex(p: int, q: int, block: Scratch, reals: Scratch, links: Scratch, warm: bool) -> float:
+    """Leave an optimal tree in the scratch arrays and return its cost.
+
+    A `warm` start goes on from the tree that is there, whose costs may have changed.
+    """
+    if warm:
+        _link_children(p, q, links)
+        child = links[CHILD, p - 1]
+        while child != NONE:
+            _settle_from(child, p, q, block, reals, links)
+            child = links[NEXT, child]
+    else:
+        _greedy_tree(p, q, block, reals, links)
     potential = reals[POTENTIAL]
     largest = 0.0
     for node in range(p + q):
         largest = max(largest, abs(potential[node]))
     # Price about 2 * sqrt(p * q) arcs, in whole rows, before taking the best one.
     stride = 1 + int(np.sqrt(4 * p / q))
-    i, linked = 0, False
+    i, linked = 0, warm
     for _ in range(1000 + 50 * (p + q) * (1 + int(np.log2(p + q)))):
         best, source, sink = -(p + q) * ROUNDING * largest, NONE, NONE
         for scanned in range(1, p + 1):
@@ -261,16 +289,12 @@ def _simplex(p: int, q: int, block: Scratch, reals: Scratch, links: Scratch) -> 
             return value
         if not linked:
             linked = True
-            for node in range(p + q):
-                links[CHILD, node] = NONE
-            for node in range(p + q):
-                if node != p - 1:
-                    _attach(node, links[PARENT, node], links)
+            _link_children(p, q, links)
         largest = max(largest, _pivot(source, sink, p, q, block, reals, links))
     return np.nan
 
 
-@inner_kernel
+@inlined_kernel
 def _two_ends(
     count: int, first: int, room: float, step: int, gap: int, block: Scratch, reals: Scratch
 ) -> float:
@@ -295,9 +319,41 @@ def _two_ends(
     return value
 
 
-@inner_kernel
+@inlined_kernel
+def _three_ends(
+    count: int, first: int, ends: int, step: int, gap: int, block: Scratch, reals: Scratch
+) -> float:
+    """One side has three points, from node `ends`: the best of the dual's corners, or NaN.
+
+    The dual has two free prices. At a corner one item is torn between all three ends, or two items
+    each between two. Trying them all takes no branch that depends on a cost.
+    """
+    to_second, to_third, level, size = reals[FLOW], reals[POTENTIAL], 0.0, 0.0
+    for k in range(count):
+        own = block[np.uint64(k * step)]
+        to_second[k] = block[np.uint64(k * step + gap)] - own
+        to_third[k] = block[np.uint64(k * step + 2 * gap)] - own
+        level += reals[MASS, np.uint64(first + k)] * own
+        size = max(size, own + abs(to_second[k]) + abs(to_third[k]))
+    second_mass, third_mass = reals[MASS, np.uint64(ends + 1)], reals[MASS, np.uint64(ends + 2)]
+    best = -np.inf
+    for i in range(count):
+        for j in range(i + 1):
+            meeting = min(to_second[i] + to_third[j], to_second[j] + to_third[i])
+            second = meeting - min(to_third[i], to_third[j])
+            third = meeting - min(to_second[i], to_second[j])
+            value = second_mass * second + third_mass * third
+            for k in range(count):
+                gain = min(min(to_second[k] - second, to_third[k] - third), 0.0)
+                value += reals[MASS, np.uint64(first + k)] * gain
+            best = max(best, value)
+    size *= reals[MASS, np.uint64(ends)] + second_mass + third_mass
+    return level + best if level + best > _LEAST_UNCANCELLED * size else np.nan
+
+
+@inlined_kernel
 def _least_cost(p: int, q: int, block: Scratch, reals: Scratch, links: Scratch) -> float:
-    """The value alone, in closed form where one side has at most two points."""
+    """The value alone, in closed form where one side has at most three points."""
     if min(p, q) <= 1:
         value, first = 0.0, p if p == 1 else 0
         for k in range(p * q):
@@ -307,7 +363,12 @@ def _least_cost(p: int, q: int, block: Scratch, reals: Scratch, links: Scratch) 
         return _two_ends(q, p, reals[MASS, 0], 1, q, block, reals)
     if q == 2 and p <= 64:
         return _two_ends(p, 0, reals[MASS, p], 2, 1, block, reals)
-    return _simplex(p, q, block, reals, links)
+    if min(p, q) == 3 and max(p, q) <= _MOST_FOR_THREE_ENDS:
+        count, first, ends, step, gap = (q, p, 0, 1, q) if p == 3 else (p, 0, p, 3, 1)
+        value = _three_ends(count, first, ends, step, gap, block, reals)
+        if not np.isnan(value):
+            return value
+    return _simplex(p, q, block, reals, links, False)
 
 
 @inner_kernel
@@ -344,6 +405,48 @@ def _prokhorov(
     return best
 
 
+@inner_kernel
+def _lazily(
+    p: int,
+    q: int,
+    flipped: bool,
+    limit: float,
+    pending: Pending,
+    outer: tuple[Scratch, Scratch, Scratch],
+    inner: tuple[Scratch, Scratch, Scratch],
+    known: np.ndarray,
+) -> float:
+    """Solve the costs that the plan uses, and go on from that plan, until it uses no others.
+
+    Each plan's cost is a lower bound, so it stops early at one over the limit.
+    """
+    block, reals, links = outer
+    for arc in range(p * q):
+        known[arc] = False
+    warm, changed, value = False, True, 0.0
+    while changed:
+        value = _simplex(p, q, block, reals, links, warm)
+        if not value <= limit:
+            break
+        warm, changed = True, False
+        for node in range(p + q):
+            above = links[PARENT, node]
+            if node == p - 1 or reals[FLOW, node] == 0 or known[_arc(node, above, p, q)]:
+                continue
+            light, heavy = links[POINT, min(node, above)], links[POINT, max(node, above)]
+            if light == NONE and not pending.has_blank:
+                continue
+            x, y = (heavy, max(light, 0)) if flipped else (max(light, 0), heavy)
+            sides, totals = (pending.rows, pending.columns), pending.row_totals
+            shape = _load(pending.ground, *sides, x, y, totals[x], pending.column_totals[y], *inner)
+            cost = pending.kept[x, y] + pending.weight * _least_cost(*shape, *inner)
+            if np.isnan(cost):
+                return cost
+            changed |= cost != block[_arc(node, above, p, q)]
+            block[_arc(node, above, p, q)], known[_arc(node, above, p, q)] = cost, True
+    return value
+
+
 @kernel
 def solve_range(
     ground: Ground,
@@ -351,28 +454,37 @@ def solve_range(
     columns: Ragged,
     row_totals: np.ndarray,
     column_totals: np.ndarray,
+    row_order: np.ndarray,
+    column_order: np.ndarray,
     symmetric: bool,
     prokhorov: bool,
+    pending: Pending | None,
+    limit: float,
     start: int,
     stop: int,
     values: np.ndarray,
 ) -> None:
-    """Fill entries `start` to `stop` of `values`, counted along its rows.
+    """Fill entries `start` to `stop` of `values`, counted along its rows in the given orders.
 
     If `symmetric`, only those above the diagonal are solved, and each fills its mirror image too.
     """
-    block, reals, links = _scratch(rows, columns)
+    block, reals, links = outer = _scratch(rows, columns)
     costs = np.empty(len(block) if prokhorov else 0)
+    if pending is not None:
+        inner, known = _scratch(pending.rows, pending.columns), np.empty(len(block), np.bool_)
     width = values.shape[1]
-    for x in range(start // width, (stop - 1) // width + 1):
-        for y in range(max(start - x * width, x * symmetric), min(stop - x * width, width)):
+    for i in range(start // width, (stop - 1) // width + 1):
+        x = row_order[i]
+        for j in range(max(start - i * width, i * symmetric), min(stop - i * width, width)):
+            y = column_order[j]
             if symmetric and x == y:
                 values[x, y] = 0.0
                 continue
-            p, q = _load(
-                ground, rows, columns, x, y, row_totals[x], column_totals[y], block, reals, links
-            )
-            if prokhorov:
+            own, other = row_totals[x], column_totals[y]
+            p, q = _load(ground, rows, columns, x, y, own, other, block, reals, links)
+            if pending is not None:
+                values[x, y] = _lazily(p, q, own > other, limit, pending, outer, inner, known)
+            elif prokhorov:
                 values[x, y] = _prokhorov(p, q, costs, block, reals, links)
             else:
                 values[x, y] = _least_cost(p, q, block, reals, links)
@@ -435,7 +547,7 @@ def pull_back_range(
         weight, row_total, column_total = weights[x, y], _total(rows, x), _total(columns, y)
         p, q = _load(ground, rows, columns, x, y, row_total, column_total, block, reals, links)
         flipped = row_total > column_total
-        if q > 0 and np.isnan(_simplex(p, q, block, reals, links)):
+        if q > 0 and np.isnan(_simplex(p, q, block, reals, links, False)):
             weight = np.nan
         for node in range(p + q):
             if node == p - 1:

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from jaxdidm._arrays import whole_number
+from jaxdidm._arrays import Array, whole_number
 from jaxdidm._settings import Settings
-from jaxdidm._solvers.problem import Ground, Ragged, Slopes
+from jaxdidm._solvers.problem import Ground, Pending, Ragged, Slopes
 from jaxdidm._threads import Workers, available_cores
 
 # Cost entries for each kernel call: a few milliseconds, so that threads balance and Ctrl-C is seen.
@@ -52,21 +52,53 @@ def solve_all(
     *,
     symmetric: bool = False,
     prokhorov: bool = False,
+    pending: Pending | None = None,
+    limit: float = np.inf,
 ) -> np.ndarray:
     """The value of every problem, as `[rows, columns]`. The measures hold no zero masses.
 
     `symmetric` promises the same measures on both sides, and a symmetric cost with zero diagonal.
+    With `pending`, the costs are lower bounds, and so may be a value over `limit`.
     """
     from jaxdidm._solvers.exact import simplex
 
     values = np.empty((rows.size, columns.size))
-    ground = _for_kernel(ground)
     totals = simplex.totals(rows), simplex.totals(columns)
+    # Small problems of one shape in a row let the processor predict the kernel's loops.
+    column_order = np.lexsort((totals[1], columns.widths))
+    row_order = column_order if symmetric else np.argsort(rows.widths)
+    fixed = _for_kernel(ground), rows, columns, *totals, row_order, column_order
+    workers.run(
+        lambda span: simplex.solve_range(
+            *fixed, symmetric, prokhorov, pending, float(limit), *span, values
+        ),
+        _spans(rows.widths[row_order], columns),
+    )
+    return values
 
-    def solve(span: tuple[int, int]) -> None:
-        simplex.solve_range(ground, rows, columns, *totals, symmetric, prokhorov, *span, values)
 
-    workers.run(solve, _spans(rows, columns))
+def postponed(
+    ground: Ground, rows: Ragged, columns: Ragged, kept: Array, weight: float, has_blank: bool
+) -> Pending:
+    from jaxdidm._solvers.exact import simplex
+
+    kept = np.ascontiguousarray(kept) if np.ndim(kept) else np.zeros((rows.size, columns.size))
+    totals = simplex.totals(rows), simplex.totals(columns)
+    return Pending(_for_kernel(ground), rows, columns, *totals, kept, float(weight), has_blank)
+
+
+def lower_bounds(problems: Pending, workers: Workers) -> np.ndarray:
+    """For each problem, what either side pays if each of its points takes its cheapest move."""
+    from jaxdidm._solvers.exact import bounds
+
+    ground, columns, values = problems.ground, problems.columns, np.empty(problems.kept.shape)
+    prices = bounds.cheapest(ground.column_surplus[None], columns)[0]
+    fixed = problems, bounds.cheapest(ground.cost, columns), prices, columns.owners()
+    step = 1 + _ENTRIES_PER_CALL // columns.size
+    workers.run(
+        lambda start: bounds.bound_rows(*fixed, start, min(start + step, len(values)), values),
+        range(0, len(values), step),
+    )
     return values
 
 
@@ -117,11 +149,13 @@ def _for_kernel(ground: Ground) -> Ground:
     return Ground(*(np.require(part, np.float64, ["C", "W"]) for part in ground))
 
 
-def _spans(rows: Ragged, columns: Ragged) -> list[tuple[int, int]]:
+def _spans(row_widths: np.ndarray, columns: Ragged) -> list[tuple[int, int]]:
     """Ranges of problems, counted along the rows, with about equal work in each."""
-    work_per_row = (rows.widths + 1) * float(len(columns.points) + columns.size)
+    work_per_row = (row_widths + 1) * float(len(columns.points) + columns.size)
     work = np.concatenate([[0], np.cumsum(work_per_row)])
+    if 0 < work[-1] < _ENTRIES_PER_CALL:
+        return [(0, len(row_widths) * columns.size)]
     marks = np.linspace(0, work[-1], 2 + int(work[-1] // _ENTRIES_PER_CALL))
-    cuts = np.interp(marks, work, np.arange(rows.size + 1) * columns.size)
+    cuts = np.interp(marks, work, np.arange(len(work)) * columns.size)
     edges = np.unique(np.round(cuts).astype(np.int64)).tolist()
     return list(itertools.pairwise(edges))
