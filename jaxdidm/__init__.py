@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from jaxdidm._cascade.solution import Solution
 from jaxdidm._cascade.solve import distance, solve
 from jaxdidm._collections.cdist import cdist
+from jaxdidm._collections.index import Index, nearest, within
+from jaxdidm._collections.node_distances import node_distances
 from jaxdidm._collections.pairwise import DistanceMatrix, pairwise
-from jaxdidm._collections.search import Matches, Neighbours, nearest, within
+from jaxdidm._collections.search import Matches, Neighbours
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import stack
 from jaxdidm._metrics.base import Metric, Rule
@@ -36,6 +38,7 @@ __all__ = [
     "DistanceMatrix",
     "Exact",
     "Graph",
+    "Index",
     "Matches",
     "Metric",
     "Neighbours",
@@ -50,6 +53,7 @@ __all__ = [
     "io",
     "nearest",
     "nn",
+    "node_distances",
     "pairwise",
     "refinement",
     "sets",

@@ -1,6 +1,7 @@
 """The cascade of concrete graphs: on the host, in float64, over colours in place of nodes."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -70,15 +71,9 @@ class ExactColours(_OnColours):
 
     def distances(self) -> np.ndarray:
         """Those between graphs."""
-        sides = self.rows, self.columns
-        own = [len(side.features) / len(side.graphs.points) for side in sides]
-        self.postpones = self.gains_by_laziness(*own, *(x.graphs.widths.mean() for x in sides))
+        sides = [(len(x.features), x.graphs.offsets) for x in (self.rows, self.columns)]
+        self.postpones = gains_by_laziness(self.metric, *sides)
         return self.between_graphs(self.node_costs())
-
-    def gains_by_laziness(self, own: float, other_own: float, *widths: float) -> bool:
-        """Given each side's features for each point, and its points for each graph."""
-        wide = min(widths) >= _LEAST_LAZY_WIDTH
-        return own * other_own >= _LEAST_UNSHARED and wide and not self.metric.rule().prokhorov
 
     def node_costs(self) -> np.ndarray:
         """The distances between the last colours."""
@@ -107,7 +102,13 @@ class ExactColours(_OnColours):
     def solve(self, ground: Ground, rows: Ragged, columns: Ragged, **lazy: Any) -> np.ndarray:
         prokhorov = self.metric.rule().prokhorov
         values = exact.solve_all(
-            ground, rows, columns, self.workers, symmetric=self.symmetric, prokhorov=prokhorov, **lazy
+            ground,
+            rows,
+            columns,
+            self.workers,
+            symmetric=self.symmetric,
+            prokhorov=prokhorov,
+            **lazy,
         )
         if np.isnan(values.max()):
             raise RuntimeError("the exact solver reached its limit of pivots; please report this")
@@ -182,6 +183,14 @@ class SinkhornColours(_OnColours):
                     own = np.logical_or.reduceat(own[nodes.points], nodes.offsets[:-1]).T
                 missed |= own
         return missed
+
+
+def gains_by_laziness(metric: Metric, *sides: tuple[int, np.ndarray]) -> bool:
+    """From each side's number of distinct features, and the offsets of its graphs' measures."""
+    unshared = math.prod(features / offsets[-1] for features, offsets in sides)
+    width = min(offsets[-1] / (len(offsets) - 1) for _, offsets in sides)
+    gains = unshared >= _LEAST_UNSHARED and width >= _LEAST_LAZY_WIDTH
+    return bool(gains) and not metric.rule().prokhorov
 
 
 def _in_range(costs: np.ndarray) -> np.ndarray:

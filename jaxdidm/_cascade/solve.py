@@ -28,7 +28,7 @@ from jaxdidm._threads import Workers
 # The bracket, then the node distances and the coupling if they were asked for.
 Found = tuple[Bracket, Array, Array]
 
-_NAMES = "the first graph", "the second graph"
+NAMES = "the first graph", "the second graph"
 
 
 def distance(
@@ -84,13 +84,19 @@ def solver_name(solver: Solver) -> str:
     return "exact" if isinstance(solver, Exact) else "sinkhorn"
 
 
-def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details: bool) -> Solution:
-    solver, rule = chosen_solver(metric, solver), metric.rule()
+def checked_pair(g: GraphLike, h: GraphLike, metric: Metric) -> list[Graph]:
+    """Two graphs that can be compared, without what the metric would not read."""
+    rule = metric.rule()
     graphs = [as_graph(graph, edge_features=rule.edge_features) for graph in (g, h)]
     graphs = [reduced(graph, rule.features, rule.edge_features) for graph in graphs]
     require_same_columns(graphs[0], graphs[1], "the first graph", "the second")
-    g, h = with_edge_features(graphs, _NAMES) if rule.edge_features else graphs
-    named = zip((g, h), _NAMES, strict=True)
+    return with_edge_features(graphs, NAMES) if rule.edge_features else graphs
+
+
+def _solve(g: Graph, h: Graph, metric: Metric, solver: Solver | None, *, details: bool) -> Solution:
+    solver, rule = chosen_solver(metric, solver), metric.rule()
+    g, h = checked_pair(g, h, metric)
+    named = zip((g, h), NAMES, strict=True)
     packed = [pack([graph], metric, name) for graph, name in named if not any_traced([graph])]
     traced = len(packed) < 2 or is_traced(metric, solver)
     if traced or feature_cost.closes_over_tracers(rule.cost, np.asarray(packed[0].features[-1:])):

@@ -2,25 +2,29 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Generator, Iterable
+from collections.abc import Generator
+from typing import Any
 
 import numpy as np
 
 from jaxdidm import _memory
-from jaxdidm._arrays import whole_number
-from jaxdidm._cascade.solve import chosen_solver
-from jaxdidm._collections.inputs import listed_sides, progress_bar
-from jaxdidm._collections.ladder import Ladder, tie_limit
-from jaxdidm._collections.tiles import require_budget, table_sizes
-from jaxdidm._colours.colouring import colour, pack
-from jaxdidm._graph.graph import Graph, GraphLike
+from jaxdidm._collections.executors import solve_tiles
+from jaxdidm._collections.inputs import progress_bar
+from jaxdidm._collections.ladder import Climb, Ladder, limit_of, tie_limit
+from jaxdidm._collections.tiles import Recipe, require_budget, table_sizes
+from jaxdidm._colours.colouring import Colouring
+from jaxdidm._colours.histograms import Histograms
 from jaxdidm._metrics.base import Metric
-from jaxdidm._metrics.didm import DEFAULT_METRIC
-from jaxdidm._settings import checked_number
 from jaxdidm._solvers.exact.solver import Exact
 
-# A query's tables against this many nodes stay in the processor's cache.
-_MOST_NODES = 32_768
+# In a matrix the queries share their tables, so it is the quicker way once a query has to solve
+# this share of the set. The first few queries show whether they do.
+_MOST_EFFORT, _TRIAL_QUERIES = 0.25, 4
+# So it is where a query's row of it has fewer pairs of colours than this, a millisecond or two.
+# A pair whose colours are not shared counts several times.
+_FEWEST_PAIRS, _UNSHARED_PAIR = 100_000, 8
+# The share of the memory budget that holds rows of the matrix.
+_ROWS_SHARE = 0.25
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -51,163 +55,112 @@ class Matches:
     distances: np.ndarray
 
 
-def nearest(
-    queries: Iterable[GraphLike] | GraphLike,
-    graphs: Iterable[GraphLike] | GraphLike | None = None,
-    *,
-    k: int,
-    metric: Metric = DEFAULT_METRIC,
-    solver: Exact | None = None,
-    memory_budget: int | str = "1GiB",
-    progress: bool | None = None,
-) -> Neighbours:
-    """The k nearest of `graphs` to each query, as the full matrix would give them.
-
-    Distances at smaller depths are lower bounds, which rule out most graphs cheaply. A distance
-    within `1e-12 + 1e-10 * d` of a smaller one, d, ties with it, and the lower index goes first.
-
-    Args:
-        queries: a list or a stack of graphs.
-        graphs: the collection to search. None means, for each query, the other queries.
-        k: how many neighbours.
-        metric: which distance.
-        solver: `Exact(threads=...)`. None means `Exact()`, on a machine with a GPU too.
-        memory_budget: working memory, in bytes or as text such as `"500MB"`. The graphs and their
-            colours come on top of it.
-        progress: whether to show a bar on standard error. None means on a terminal only.
-
-    Example:
-        >>> import jaxdidm as jd
-        >>> points = [jd.Graph.from_edges([], features=[x]) for x in (0.0, 5.0, 1.0, 7.0)]
-        >>> found = jd.nearest([jd.Graph.from_edges([], features=[4.0])], points, k=2)
-        >>> found.indices, found.distances
-        (array([[1, 2]]), array([[1., 3.]]))
-    """
-    k = whole_number(k, "k", 1)
-    search = _Search.checked(queries, graphs, metric, solver, memory_budget, progress)
-    count, choices = len(search.queries), search.choices
-    if count and k > choices:
-        among = "other graph" if graphs is None else "graph"
-        raise ValueError(
-            f"k is {k:,}, but each query has {choices:,} {among}{'s' * (choices != 1)} to search"
-        )
-    _memory.require_host(16 * count * k, f"a result of {count:,} x {k:,} neighbours")
-    result = Neighbours(indices=np.zeros((count, k), np.int64), distances=np.zeros((count, k)))
-    with contextlib.closing(search.found(k, np.inf)) as found:
-        for query, (indices, distances) in found:
-            result.indices[query], result.distances[query] = indices, distances
-    return result
-
-
-def within(
-    queries: Iterable[GraphLike] | GraphLike,
-    graphs: Iterable[GraphLike] | GraphLike | None = None,
-    *,
-    radius: float,
-    metric: Metric = DEFAULT_METRIC,
-    solver: Exact | None = None,
-    memory_budget: int | str = "1GiB",
-    progress: bool | None = None,
-) -> Matches:
-    """Every pair of a query and a graph at most `radius` apart, as the full matrix would give them.
-
-    A distance that ties with the radius counts, so a radius of 0 finds the duplicates.
-
-    Args:
-        queries: a list or a stack of graphs.
-        graphs: the collection to search. None means, for each query, the other queries; each pair
-            is then listed in both orders.
-        radius: the largest distance.
-        metric, solver, memory_budget, progress: as for `nearest`.
-
-    Example:
-        >>> import jaxdidm as jd
-        >>> points = [jd.Graph.from_edges([], features=[x]) for x in (0.0, 5.0, 1.0, 7.0)]
-        >>> found = jd.within(points, radius=1.5)
-        >>> found.queries, found.indices, found.distances
-        (array([0, 2]), array([2, 0]), array([1., 1.]))
-    """
-    radius = checked_number(radius, "radius")
-    search = _Search.checked(queries, graphs, metric, solver, memory_budget, progress)
-    count = len(search.queries)
-    indices, distances = [np.zeros(0, np.int64)] * (count + 1), [np.zeros(0)] * (count + 1)
-    pairs = 0
-    with contextlib.closing(search.found(None, radius)) as found:
-        for query, (indices[query], distances[query]) in found:
-            pairs += len(indices[query])
-            _memory.require_host(_memory.MATCH_BYTES * pairs, f"the {pairs:,} pairs found so far")
-    return Matches(
-        queries=np.repeat(np.arange(count + 1), [len(own) for own in indices]),
-        indices=np.concatenate(indices),
-        distances=np.concatenate(distances),
-    )
-
-
-_Found = tuple[np.ndarray, np.ndarray]
+_Found = Generator[tuple[int, np.ndarray, np.ndarray], None, None]
 
 
 @dataclasses.dataclass(frozen=True)
-class _Search:
-    queries: list[Graph]
-    graphs: list[Graph] | None
+class Search:
+    graphs: Histograms
+    queries: Colouring | None  # None: each graph, against the others
     metric: Metric
     solver: Exact
     budget: int
     progress: bool | None
 
-    @classmethod
-    def checked(
-        cls,
-        queries: Iterable[GraphLike] | GraphLike,
-        graphs: Iterable[GraphLike] | GraphLike | None,
-        metric: Metric,
-        solver: Exact | None,
-        memory_budget: int | str,
-        progress: bool | None,
-    ) -> "_Search":
-        exact = chosen_solver(metric, Exact() if solver is None else solver)
-        if not isinstance(exact, Exact):
-            raise ValueError("searches use the exact solver: Sinkhorn's bounds cannot rank graphs")
-        budget = _memory.parse_size(memory_budget, "memory_budget")
-        sides = listed_sides(metric, exact, queries=queries, graphs=graphs)
-        return cls(*sides, metric._validated(), exact._validated(), budget, progress)
+    def __len__(self) -> int:
+        return len(self.graphs) if self.queries is None else self.queries.graphs.size
 
-    @property
-    def choices(self) -> int:
-        """How many graphs each query meets."""
-        return len(self.queries) - 1 if self.graphs is None else len(self.graphs)
+    def nearest(self, k: int) -> Neighbours:
+        _memory.require_host(16 * len(self) * k, f"a result of {len(self):,} x {k:,} neighbours")
+        indices, distances = np.zeros((len(self), k), np.int64), np.zeros((len(self), k))
+        with contextlib.closing(self._found(k, np.inf)) as found:
+            for query, *own in found:
+                indices[query], distances[query] = _ranked(own[0], own[1], k)
+        return Neighbours(indices=indices, distances=distances)
 
-    def found(self, k: int | None, radius: float) -> Generator[tuple[int, _Found], None, None]:
-        """Each query's number with its ranked graphs and distances, as they finish."""
-        if not self.queries or not self.choices:
-            return
-        metric, alone = self.metric, self.graphs is None
-        queries = graphs = colour(pack(self.queries, metric, "queries[{}]"), metric)
-        if self.graphs is not None:
-            graphs = colour(pack(self.graphs, metric, "graphs[{}]"), metric)
-        rows = table_sizes(queries)
-        columns = rows if alone else table_sizes(graphs)
-        entry_bytes = _memory.TABLE_BYTES["exact"]
-        # The first rung meets a query with itself too.
+    def within(self, radius: float) -> Matches:
+        indices, distances = [np.zeros(0, np.int64)] * len(self), [np.zeros(0)] * len(self)
+        pairs = 0
+        with contextlib.closing(self._found(None, tie_limit(radius))) as found:
+            for query, *own in found:
+                indices[query], distances[query] = _ranked(own[0], own[1], None)
+                pairs += len(indices[query])
+                _memory.require_host(
+                    _memory.MATCH_BYTES * pairs, f"the {pairs:,} pairs found so far"
+                )
+        return Matches(
+            queries=np.repeat(np.arange(len(self)), [len(own) for own in indices]),
+            indices=np.concatenate(indices),
+            distances=np.concatenate(distances),
+        )
+
+    def _found(self, k: int | None, limit: float) -> _Found:
+        """Each query's number with its graphs and their distances, as they finish."""
+        graphs, alone, entry_bytes = self.graphs, self.queries is None, _memory.TABLE_BYTES["exact"]
+        columns = graphs.widths + 1 if graphs.terms.has_blank else graphs.widths
+        if graphs.terms.arrivals:
+            columns = table_sizes(graphs.colouring(np.arange(len(graphs))))
+        rows = columns if self.queries is None else table_sizes(self.queries)
+        # A query meets itself too.
         largest = require_budget(rows, columns, entry_bytes, self.budget)
-        outer, inner = self.solver._workers().shared_out(len(rows), self.budget // largest)
-        most_rows = self.budget / (outer.threads * entry_bytes * int(rows.max()))
-        shares = np.maximum(columns / most_rows, graphs.nodes.widths / _MOST_NODES)
-        ladder = Ladder(metric, queries, graphs, shares)
+        outer, inner = self.solver._workers().shared_out(len(self), self.budget // largest)
+        most_rows = self.budget // (outer.threads * entry_bytes * int(rows.max()))
+        ladder = Ladder(self.metric, graphs, columns, most_rows)
 
-        def search(query: int) -> _Found:
-            return _ranked(*ladder.search(query, k, radius, alone, inner), k)
+        def climb(query: int) -> Climb:
+            own = self._taken(np.array([query]))
+            return Climb(ladder, own, inner, k, limit, query if alone else None).run()
 
-        with (
-            progress_bar(self.progress, len(rows), "query") as bar,
-            contextlib.closing(outer.each(search, range(len(rows)))) as results,
-        ):
-            for result in results:
-                bar.update()
-                yield result
+        pairs = rows.mean() * len(graphs.entries) * (_UNSHARED_PAIR if ladder.lazy else 1)
+        # Half of a square matrix gives the other half.
+        most_effort, done = _MOST_EFFORT * len(graphs) / (1 + alone), 0
+        effort = 2.0 * (k or 0) if pairs >= _FEWEST_PAIRS * (1 + alone) else np.inf
+        with progress_bar(self.progress, len(self), "query") as bar:
+            for stop in (min(_TRIAL_QUERIES, len(self)), len(self)):
+                if effort > most_effort or done == stop:
+                    break
+                effort = 0.0
+                with contextlib.closing(outer.each(climb, range(done, stop))) as climbs:
+                    for query, found in climbs:
+                        effort += found.effort / (stop - done)
+                        bar.update()
+                        yield query, found.indices, found.distances
+                done = stop
+            for query, row in self._matrix_rows(done, largest, bar):
+                others = np.delete(np.arange(len(row)), [query] if alone else [])
+                others = others[row[others] <= min(limit, limit_of(row[others], k))]
+                yield query, others, row[others]
+
+    def _taken(self, chosen: np.ndarray) -> Colouring:
+        return self.graphs.colouring(chosen) if self.queries is None else self.queries.take(chosen)
+
+    def _matrix_rows(
+        self, start: int, least_budget: int, bar: Any
+    ) -> Generator[tuple[int, np.ndarray], None, None]:
+        """The rows of the queries from `start` on, by the tiles of `pairwise`."""
+        if start == len(self):
+            return
+        count, room = len(self.graphs), int(_ROWS_SHARE * self.budget)
+        budget, step = max(least_budget, self.budget - room), max(1, room // (8 * count))
+        recipe = Recipe(self.metric, self.solver, budget, np.dtype(np.float64))
+        everything, square = self.graphs.colouring(np.arange(count)), self.queries is None
+        square &= step >= count
+        for first in [0] if square else range(start, len(self), step):
+            chosen = np.arange(first, min(first + step, len(self)))
+            sides = (everything, None) if square else (self._taken(chosen), everything)
+            tiling, matrix = recipe.tiling(*sides), np.zeros((len(chosen), count))
+            tiles, wanted = tiling.tiles(), chosen[chosen >= start]
+            shares = np.diff(np.arange(len(tiles) + 1) * len(wanted) // max(1, len(tiles)))
+            with contextlib.closing(solve_tiles(recipe, tiling, tiles, None)) as solved:
+                for (tile, parts), share in zip(solved, shares.tolist(), strict=True):
+                    matrix[np.ix_(tile.rows.indices, tile.columns.indices)] = parts["value"]
+                    if square:
+                        matrix[np.ix_(tile.columns.indices, tile.rows.indices)] = parts["value"].T
+                    bar.update(share)
+            yield from zip(wanted.tolist(), matrix[len(chosen) - len(wanted) :], strict=True)
 
 
-def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> _Found:
+def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> tuple[np.ndarray, ...]:
     """Nearest first. The least distance left ties with all that are within rounding of it."""
     order = np.argsort(distances)
     indices, distances = indices[order], distances[order]

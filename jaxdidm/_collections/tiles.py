@@ -6,6 +6,7 @@ A checkpoint holds tiles by number. A change to how they are cut needs a new for
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -25,6 +26,7 @@ from jaxdidm._threads import Workers
 
 # A tile's or a matrix's arrays, under the names that `DistanceMatrix` gives them.
 Parts = dict[str, np.ndarray]
+Side: TypeAlias = Collection | Colouring  # colours alone serve the exact solver
 
 # Not the number of threads, so that a job gives the same bits, and resumes, on any machine.
 _EXACT_TILES_AT_ONCE = 4
@@ -182,30 +184,31 @@ class Recipe:
             for name, dtype in self.fields.items()
         }
 
-    def tiling(self, rows: Collection, columns: Collection | None) -> Tiling:
+    def tiling(self, rows: Side, columns: Side | None) -> Tiling:
         # Half of Sinkhorn's budget goes to the tables, and half to the batches on the device.
         is_exact = isinstance(self.solver, Exact)
         bytes_per_entry = _memory.TABLE_BYTES[solver_name(self.solver)] * (1 if is_exact else 2)
         entries = self.budget // bytes_per_entry
         side = math.isqrt(entries // (_EXACT_TILES_AT_ONCE if is_exact else 1))
 
-        def blocks(
-            graphs: Collection, colouring: Colouring, other_sizes: np.ndarray
-        ) -> list[Block]:
+        def coloured(own: Side) -> Colouring:
+            return own if isinstance(own, Colouring) else colour(own, self.metric, self.budget)
+
+        def blocks(graphs: Any, colouring: Colouring, other_sizes: np.ndarray) -> list[Block]:
             # A graph is never split, so the other side's largest one limits this side's blocks.
             most_rows = min(side, entries // int(other_sizes.max()))
-            dense = np.zeros(len(graphs), bool) if is_exact else colouring.dense_graphs()
+            dense = np.zeros(colouring.graphs.size, bool) if is_exact else colouring.dense_graphs()
             return [
                 Block(at, own, colouring.take(own), [graphs.graph(i) for i in own[dense[own]]])
                 for at, own in enumerate(group_graphs(colouring, most_rows, dense))
             ]
 
-        row_colours = colour(rows, self.metric, self.budget)
+        row_colours = coloured(rows)
         row_sizes = table_sizes(row_colours)
         if columns is None:
             require_budget(row_sizes, None, bytes_per_entry, self.budget)
             return Tiling(blocks(rows, row_colours, row_sizes), None)
-        column_colours = colour(columns, self.metric, self.budget)
+        column_colours = coloured(columns)
         column_sizes = table_sizes(column_colours)
         require_budget(row_sizes, column_sizes, bytes_per_entry, self.budget)
         return Tiling(

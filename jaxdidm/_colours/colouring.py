@@ -46,13 +46,13 @@ class Colouring:
 
     @property
     def num_colours(self) -> int:
-        """At the last level, which has the most."""
+        """At the last level."""
         return len(self.parents[-1]) if self.parents else len(self.features)
 
     @property
     def table_size(self) -> int:
         """The most rows in one of its cost tables."""
-        return max([self.num_colours, *(len(level.colours) for level in self.arrivals)])
+        return max(map(len, [self.features, *self.parents, *(x.colours for x in self.arrivals)]))
 
     def dense_graphs(self) -> np.ndarray:
         """For each graph, whether Sinkhorn's shared kernel gains more than shared colours do."""
@@ -70,22 +70,29 @@ class Colouring:
 
     def take(self, chosen: np.ndarray) -> "Colouring":
         """The chosen graphs, with only the colours that they have."""
-        nodes, graphs = self.nodes.take(chosen), self.graphs.take(chosen)
-        used = np.unique(np.append(nodes.points, 0) if self.has_blank else nodes.points)
-        nodes, graphs = _renumbered(nodes, used), _renumbered(graphs, used)
+        return self.of(self.nodes.take(chosen), self.graphs.take(chosen))
+
+    def of(self, nodes: Ragged, graphs: Ragged) -> "Colouring":
+        """Other measures on the last colours, with only the colours that their costs depend on."""
+        blank = np.zeros(int(self.has_blank), np.int64)
+        used, numbers = _in_use(self.num_colours, nodes.points, blank)
+        nodes, graphs = (own._replace(points=numbers[own.points]) for own in (nodes, graphs))
+        counts = [len(self.features), *map(len, self.parents)]
         parents: list[np.ndarray] = []
         neighbourhoods: list[Ragged] = []
         arrivals: list[Arrivals] = []
         for level in reversed(range(len(self.parents))):
-            measures = self.neighbourhoods[level].take(used)
-            used, level_parents = np.unique(self.parents[level][used], return_inverse=True)
-            parents.insert(0, level_parents)
-            points = used
+            measures, before = self.neighbourhoods[level].take(used), self.parents[level][used]
+            reached = measures.points
             if self.arrivals:
-                points = np.unique(measures.points)
-                colours, features = (part[points] for part in self.arrivals[level][:2])
-                arrivals.insert(0, _at_least_one(np.searchsorted(used, colours), features))
-            neighbourhoods.insert(0, _renumbered(measures, points))
+                ways, points = _in_use(len(self.arrivals[level].colours), reached)
+                reached, features = (part[ways] for part in self.arrivals[level][:2])
+            used, numbers = _in_use(counts[level], before, reached)
+            parents.insert(0, numbers[before])
+            if self.arrivals:
+                arrivals.insert(0, _at_least_one(numbers[reached], features))
+            renumbered = (points if self.arrivals else numbers)[measures.points]
+            neighbourhoods.insert(0, measures._replace(points=renumbered))
         return Colouring(
             self.features[used], parents, neighbourhoods, nodes, graphs, self.has_blank, arrivals
         )
@@ -275,5 +282,11 @@ def _at_least_one(colours: np.ndarray, features: np.ndarray) -> Arrivals:
     return Arrivals(np.zeros(1, np.int64), np.zeros((1, features.shape[1])), real=False)
 
 
-def _renumbered(measures: Ragged, used: np.ndarray) -> Ragged:
-    return measures._replace(points=np.searchsorted(used, measures.points))
+def _in_use(count: int, *points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `count` numbers occur, and for each of those its position among them."""
+    occurs, positions = np.zeros(count, bool), np.empty(count, np.int64)
+    for own in points:
+        occurs[own] = True
+    used = np.flatnonzero(occurs)
+    positions[used] = np.arange(len(used))
+    return used, positions

@@ -66,10 +66,8 @@ class Ragged(NamedTuple):
 
     def take(self, chosen: np.ndarray) -> "Ragged":
         """The chosen measures, in that order."""
-        starts = self.offsets[chosen]
-        widths = self.offsets[chosen + 1] - starts
-        entries = np.arange(widths.sum()) + np.repeat(starts - np.cumsum(widths) + widths, widths)
-        return Ragged.from_widths(widths, self.points[entries], self.masses[entries])
+        offsets, entries = gathered(self.offsets, chosen)
+        return Ragged(offsets, self.points[entries], self.masses[entries])
 
     def owners(self) -> np.ndarray:
         """Each entry's measure."""
@@ -82,6 +80,14 @@ class Ragged(NamedTuple):
         kept = self.masses > 0
         offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
         return Ragged(offsets, self.points[kept], self.masses[kept])
+
+
+def gathered(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets of the chosen runs once they lie end to end, and their entries' old places."""
+    starts, ends = offsets[chosen], np.zeros(len(chosen) + 1, np.int64)
+    widths = offsets[chosen + 1] - starts
+    widths.cumsum(out=ends[1:])
+    return ends, np.arange(ends[-1]) + (starts - ends[:-1]).repeat(widths)
 
 
 class Pending(NamedTuple):

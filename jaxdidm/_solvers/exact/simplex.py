@@ -19,7 +19,7 @@ POINT, PARENT, DEPTH, CHILD, NEXT, PREVIOUS, ORDER = range(7)
 ROUNDING = 2.0**-52
 NONE = -1
 # `_three_ends` grows with the cube of its items, and passes the simplex at about this many.
-_MOST_FOR_THREE_ENDS = 7
+_MOST_FOR_THREE_ENDS = 5
 # Its dual value is a difference, which is kept only if it lost no more than three digits.
 _LEAST_UNCANCELLED = 1e-3
 
@@ -72,35 +72,31 @@ def _load(
     links: Scratch,
 ) -> tuple[int, int]:
     """Load the problem between measures x and y, which hold no zero masses; return p and q."""
-    flipped = row_total > column_total
-    light, heavy = (columns, rows) if flipped else (rows, columns)
-    lighter, heavier = (y, x) if flipped else (x, y)
-    light_start, heavy_start = light.offsets[lighter], heavy.offsets[heavier]
-    shipped = light.offsets[lighter + 1] - light_start
-    q = heavy.offsets[heavier + 1] - heavy_start
+    at, flipped = np.uint64, row_total > column_total
+    row_start, column_start = at(rows.offsets[at(x)]), at(columns.offsets[at(y)])
+    height = at(rows.offsets[at(x + 1)]) - row_start
+    width = at(columns.offsets[at(y + 1)]) - column_start
     missing = abs(row_total - column_total)
-    p = shipped + (missing > 4 * ROUNDING * max(row_total, column_total))
-    for j in range(q):
-        reals[MASS, p + j] = heavy.masses[heavy_start + j]
-        links[POINT, p + j] = heavy.points[heavy_start + j]
-    for i in range(shipped):
-        point = light.points[light_start + i]
-        reals[MASS, i] = light.masses[light_start + i]
-        links[POINT, i] = point
-        for j in range(q):
-            other = np.uint64(links[POINT, p + j])
-            block[np.uint64(i * q + j)] = (
-                ground.cost[other, np.uint64(point)]
-                if flipped
-                else ground.cost[np.uint64(point), other]
-            )
+    shipped, q = (width, height) if flipped else (height, width)
+    p = shipped + at(missing > 4 * ROUNDING * max(row_total, column_total))
+    first_row, first_column = (p, at(0)) if flipped else (at(0), p)
+    row_step, column_step = (at(1), q) if flipped else (q, at(1))
+    for j in range(width):
+        reals[MASS, first_column + j] = columns.masses[column_start + j]
+        links[POINT, first_column + j] = columns.points[column_start + j]
+    for i in range(height):
+        point = rows.points[row_start + i]
+        reals[MASS, first_row + i], links[POINT, first_row + i] = rows.masses[row_start + i], point
+        for j in range(width):
+            other = at(columns.points[column_start + j])
+            block[i * row_step + j * column_step] = ground.cost[at(point), other]
     if p > shipped:
-        surplus = ground.row_surplus if flipped else ground.column_surplus
-        reals[MASS, shipped] = missing
-        links[POINT, shipped] = NONE
+        reals[MASS, shipped], links[POINT, shipped] = missing, NONE
         for j in range(q):
-            block[np.uint64(shipped * q + j)] = surplus[np.uint64(links[POINT, p + j])]
-    return p, q
+            heavy = at(links[POINT, p + j])
+            price = ground.row_surplus[heavy] if flipped else ground.column_surplus[heavy]
+            block[shipped * q + j] = price
+    return np.int64(p), np.int64(q)
 
 
 @inner_kernel
@@ -305,15 +301,13 @@ def _two_ends(
     extra, value = reals[POTENTIAL], 0.0
     for k in range(count):
         extra[k] = block[np.uint64(k * step)] - block[np.uint64(k * step + gap)]
-    for _ in range(count):
-        item, least = 0, np.inf
+    for item in range(count):
+        left = room
         for k in range(count):
-            if extra[k] < least:
-                item, least = k, extra[k]
-        extra[np.uint64(item)] = np.inf
+            ahead = (extra[k] < extra[item]) | ((extra[k] == extra[item]) & (k < item))
+            left -= ahead * reals[MASS, np.uint64(first + k)]
         mass = reals[MASS, np.uint64(first + item)]
-        taken = min(mass, room)
-        room -= taken
+        taken = min(mass, max(left, 0.0))
         value += taken * block[np.uint64(item * step)]
         value += (mass - taken) * block[np.uint64(item * step + gap)]
     return value
