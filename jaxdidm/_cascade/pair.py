@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jaxdidm._arrays import Array, namespace, working_dtype
 from jaxdidm._cascade import feature_cost
+from jaxdidm._cascade.weightless import present_nodes
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import pad_dense
@@ -31,7 +32,7 @@ class Side(NamedTuple):
     nodes: Measures  # one, over all nodes
     active: Bool[Array, " n"]  # False on padding, whose problems need no solving
     checked: list[Array]  # all finite and not negative, unless the graph holds bad numbers
-    weights: tuple[Array, Array, Array]  # what the masses were made from
+    weights: tuple[Array, Array, Array, Array]  # what the masses were made from
     # If edge features count, the neighbourhoods' points are edges, with these far ends.
     edge_ends: Int[Array, " edges"] | None = None
 
@@ -60,17 +61,20 @@ class Pair:
         metric, solver = jax.tree.map(lambda x: jnp.asarray(x, working_dtype()), (metric, solver))
         dense, mean_width = _is_dense(g, h, metric, solver), min(map(_mean_width, (g, h)))
         screen &= cls.screens(g, h, metric, solver)
-        g, h = (device.masked(graph) for graph in (g, h))
+        in_g, in_h = present_nodes(g, metric), present_nodes(h, metric)
+        # No plan uses a node of weight 0, yet its slope needs its costs.
+        screen &= (in_g == (g.node_weights != 0)).all() & (in_h == (h.node_weights != 0)).all()
+        g, h = device.masked(g, in_g), device.masked(h, in_h)
         if dense:
             g, h = (pad_dense(graph, graph.num_nodes) for graph in (g, h))
-        costs = _euclidean(features_of(g, metric), features_of(h, metric))
+        costs = _euclidean(features_of(g, metric, in_g), features_of(h, metric, in_h))
         if cost is not None:
             costs = cost, np.finfo(cost.dtype).eps * cost + np.finfo(cost.dtype).tiny
         edge_costs = None
         if metric.rule().edge_features:
             edge_costs = _euclidean(*(device.edge_table(graph)[2] for graph in (g, h)))
         usual = max(tuning.LEAST_WIDTH, round(tuning.USUAL_OVER_MEAN * mean_width))
-        sides = _side(g, metric), _side(h, metric)
+        sides = _side(g, metric, in_g), _side(h, metric, in_h)
         return cls(metric, solver, *sides, costs, edge_costs, screen, usual, dense)
 
     @staticmethod
@@ -88,6 +92,14 @@ class Pair:
     @property
     def active(self) -> Bool[Array, "n m"]:
         return self.rows.active[:, None] & self.columns.active[None, :]
+
+    @property
+    def weighted(self) -> Bool[Array, "n m"]:
+        """`active`, without nodes of weight 0 that are there only for their slopes."""
+        blank = int(self.metric.rule()._blank), 0
+        sides = self.rows.weights[2], self.columns.weights[2]
+        rows, columns = (jnp.pad(weights != 0, blank, constant_values=True) for weights in sides)
+        return rows[:, None] & columns[None, :]
 
     def is_valid(self) -> Bool[Array, ""]:
         # As one array, since each reduction costs several kernels.
@@ -119,9 +131,10 @@ class Pair:
         return dataclasses.replace(self, rows=rows, columns=columns)
 
 
-def features_of(graph: Graph, metric: Metric) -> Array:
+def features_of(graph: Graph, metric: Metric, present: Array = None) -> Array:
     """A row for each row of the cost matrices, in the graph's own precision."""
-    xp, real = namespace(graph.features, graph.node_weights), graph.node_weights != 0
+    real = graph.node_weights != 0 if present is None else present
+    xp = namespace(graph.features, real)
     # Padding borrows a real node's features: zeros may lie outside the domain of a user's cost.
     features = xp.where(real[:, None], graph.features, xp.asarray(graph.features)[real.argmax()])
     return xp.pad(features, ((int(metric.rule()._blank), 0), (0, 0)))
@@ -141,7 +154,7 @@ def _euclidean(rows: Array, columns: Array) -> tuple[Array, Array]:
     return cost, jax.lax.stop_gradient(feature_cost.doubt(cost, rows, columns))
 
 
-def _side(graph: Graph, metric: Metric) -> Side:
+def _side(graph: Graph, metric: Metric, active: Array) -> Side:
     rule, size = metric.rule(), graph.num_nodes
     points, edge_weights, widths = device.neighbour_table(graph)
     node_weights = graph.node_weights
@@ -150,7 +163,7 @@ def _side(graph: Graph, metric: Metric) -> Side:
         checked.append(1e-6 * edge_weights - abs(edge_weights - edge_weights.T))
     elif rule.undirected:
         checked.append(device.MOST_ASYMMETRY - device.asymmetry(graph))
-    weights = edge_weights, None if points is None else node_weights[points], node_weights
+    weights = edge_weights, None if points is None else node_weights[points], node_weights, active
     masses, nodes = _masses(metric, rule, *weights)
     checked += [masses, nodes, node_weights.sum() - jnp.finfo(nodes.dtype).tiny]
 
@@ -160,7 +173,6 @@ def _side(graph: Graph, metric: Metric) -> Side:
     if rule.edge_features:
         points, edge_ends, edge_features = device.edge_table(graph)
         checked.append(abs(edge_features))
-    active = node_weights != 0
     if rule._blank:
         if edge_ends is not None:
             edge_ends += 1
@@ -181,11 +193,12 @@ def _masses(
     edge_weights: Float[Array, "*batch n slots"],
     end_weights: Float[Array, "*batch n slots"] | None,
     node_weights: Float[Array, "*batch n"],
+    present: Shaped[Array, "*batch n"],
 ) -> tuple[Array, Array]:
     """The neighbourhoods' masses and the nodes'. Without `end_weights`, slot i is node i."""
     xp, dense = namespace(node_weights), end_weights is None
     masses = edge_weights * (node_weights[..., None, :] if dense else end_weights)
-    degrees, active = masses.sum(axis=-1), node_weights != 0
+    degrees, active = masses.sum(axis=-1), present != 0
     size = xp.broadcast_to(node_weights.sum(axis=-1, keepdims=True), degrees.shape)
     scale, stay = metric.neighbourhoods(degrees, size)
     masses = xp.where(active, scale, 0.0)[..., None] * masses

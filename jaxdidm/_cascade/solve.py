@@ -14,6 +14,7 @@ from jaxdidm._cascade.gradient import differentiable_outcome
 from jaxdidm._cascade.on_colours import ExactColours, SinkhornColours, require_finite
 from jaxdidm._cascade.pair import Pair, Solver, features_of
 from jaxdidm._cascade.solution import Solution
+from jaxdidm._cascade.weightless import present_nodes
 from jaxdidm._colours.colouring import colour, pack
 from jaxdidm._graph.collection import Collection
 from jaxdidm._graph.foreign import as_graph
@@ -182,7 +183,8 @@ def _known_cost(g: Graph, h: Graph, metric: Metric) -> Array:
                 return feature_cost.on_host(function, *features).astype(working_dtype())
     if function is None:
         return None
-    features = [jnp.asarray(features_of(graph, metric), working_dtype()) for graph in graphs]
+    features = [features_of(graph, metric, present_nodes(graph, metric)) for graph in graphs]
+    features = [jnp.asarray(own, working_dtype()) for own in features]
     return feature_cost.checked(feature_cost.on_device(function, *features), *features)
 
 

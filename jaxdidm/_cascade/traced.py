@@ -73,7 +73,7 @@ def run(pair: Pair, *, slopes: bool, share: float = tuning.LAST_SHARE) -> Outcom
     outcome = _run_exact(pair) if exact else _run_sinkhorn(pair, slopes, share)
     value, lower, upper, converged = outcome.bracket
     valid = pair.is_valid() & jnp.isfinite(value)
-    matrices = jnp.where(pair.active, outcome.node_distances, 0.0), outcome.coupling
+    matrices = jnp.where(pair.weighted, outcome.node_distances, 0.0), outcome.coupling
     value, lower, upper, node_distances, coupling = jax.tree.map(
         lambda array: jnp.where(valid, array, jnp.nan), (value, lower, upper, *matrices)
     )
@@ -99,7 +99,8 @@ def _run_exact(pair: Pair) -> Outcome:
     value, sides = values[0, 0], (pair.rows.nodes, pair.columns.nodes)
     # Under jit the slopes are computed only if they are used.
     moves = coupling_ground(pair.metric, cost, value)
-    slopes = callback.pull_back(pair.solver, moves, *sides, jnp.ones_like(values), False)
+    unit_masses = not pair.metric.rule()._blank
+    slopes = callback.pull_back(pair.solver, moves, *sides, jnp.ones_like(values), unit_masses)
     bracket = Bracket(value, value, value, jnp.isfinite(value))
     return Outcome(bracket, cost, slopes.ground.cost, transport.kept, slopes)
 
@@ -142,6 +143,7 @@ class _SinkhornNodes(OnNodes):
             extent=True,
             max_steps=solver.max_steps,
             usual_width=tuning.LEAST_NODES,
+            unit_masses=not pair.metric.rule()._blank,
         )
         masses = (own.masses.sum(axis=1).max() for own in pair.neighbourhoods)
         # Ordinary features' rounding is within the floor, even where all the costs are 0.

@@ -16,18 +16,25 @@ _MOST_COMPARISONS = 2**16
 MOST_ASYMMETRY = 1e-5
 
 
-def masked(graph: Graph) -> Graph:
+def masked(graph: Graph, present: Array = None) -> Graph:
     """The graph in JAX's precision, with zeros for whatever its padding held.
 
     Selecting, not multiplying, keeps junk out of values and makes gradients there exactly 0.
+    Nodes of weight 0 that are `present` keep their features and their edges to weighted nodes.
     """
     dtype = working_dtype()
     node_weights = jnp.asarray(graph.node_weights, dtype)
-    real = node_weights != 0
-    if graph._senders is None:
-        real_edge = real[:, None] & real[None, :]
-    else:
-        real_edge = jnp.append(real, False)[graph._senders] & real[graph._receivers]
+    weighted = node_weights != 0
+    real = weighted if present is None else present
+
+    def joins(senders: Array, receivers: Array) -> Array:
+        if graph._senders is None:
+            return senders[:, None] & receivers[None, :]
+        return jnp.append(senders, False)[graph._senders] & receivers[graph._receivers]
+
+    real_edge = joins(real, weighted)
+    if present is not None:
+        real_edge |= joins(weighted, real)
     edge_features = graph._edge_features
     if edge_features is not None:
         edge_features = jnp.where(real_edge[..., None], jnp.asarray(edge_features, dtype), 0.0)

@@ -197,6 +197,17 @@ def test_no_silent_zero_at_weight_zero(solver, weight):
     assert found.g.to_dense()[0, 1] + found.g.to_dense()[1, 0] == pytest.approx(-0.5, rel=1e-2)
 
 
+def test_a_node_of_weight_zero_can_grow_back(solver, layout):
+    h = path(3, [0, 1, 5])
+    g = PlainGraph(h.adjacency, h.features, [1, 1, 0])
+    found = gradients(g, h, solver, layout)
+    one_sided = (exact(PlainGraph(h.adjacency, h.features, [1, 1, 1e-7]), h) - exact(g, h)) / 1e-7
+    assert one_sided == pytest.approx(-3.92, abs=0.005)
+    assert found.g.node_weights[2] == pytest.approx(one_sided, rel=1e-2)
+    assert not found.solution.node_distances[2].any()
+    assert_finite_and_zero_on_padding(found, g, h)
+
+
 def test_where_two_masses_tie_the_slope_is_the_mean_of_both_sides(solver, layout):
     """Each node has one neighbour at cost 1/2: lighter, the slope is 1/2 - 1; heavier, it is 1."""
     g, h = PlainGraph([[1]], [0]), PlainGraph([[1]], [0.5])
