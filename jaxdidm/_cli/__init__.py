@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from jax.errors import JaxRuntimeError
 
 from jaxdidm import __version__
-from jaxdidm._cli import distance, info, nearest, pairwise
+from jaxdidm._cli import compare, distance, info, nearest, pairwise
 from jaxdidm._cli.messages import say, saying_logs
 from jaxdidm._collections.files import Terminated, unwinding_on_termination
 from jaxdidm._optional import MissingExtra
@@ -19,7 +19,13 @@ from jaxdidm._threads import any_still_running
 
 __all__ = ["main"]
 
-_COMMANDS = {"pairwise": pairwise, "nearest": nearest, "distance": distance, "info": info}
+_COMMANDS = {
+    "pairwise": pairwise,
+    "nearest": nearest,
+    "compare": compare,
+    "distance": distance,
+    "info": info,
+}
 # As shells report SIGINT, SIGPIPE and SIGTERM.
 _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 130, 141, 143
 

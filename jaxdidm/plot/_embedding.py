@@ -39,9 +39,16 @@ def embedding(matrix: Any, *, labels: Any = None, names: Sequence[Any] | None = 
     labels = one_for_each(labels, len(values), "labels")
     names = one_for_each(names, len(values), "names")
     figure = new_figure(8, 6.5)
-    points = in_plane(values)
-
     axes = figure.add_subplot()
+    points = draw_map(axes, values, labels)
+    if names is not None and len(names) <= MOST_NAMES:
+        write_names(axes, points, names)
+    return figure
+
+
+def draw_map(axes: Any, distances: np.ndarray, labels: list[Any] | None) -> np.ndarray:
+    """It returns the points."""
+    points = in_plane(distances)
     axes.scatter(
         points[:, 0],
         points[:, 1],
@@ -53,12 +60,10 @@ def embedding(matrix: Any, *, labels: Any = None, names: Sequence[Any] | None = 
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.1)
     axes.set(xlabel="first principal coordinate", ylabel="second principal coordinate")
-    if names is not None and len(names) <= MOST_NAMES:
-        _write_names(axes, points, names)
-    return figure
+    return points
 
 
-def _write_names(axes: Any, points: np.ndarray, names: list[Any]) -> None:
+def write_names(axes: Any, points: np.ndarray, names: list[Any]) -> None:
     """Each name goes to the first corner of its point where it covers no other name."""
     axes.get_figure().draw_without_rendering()
     taken: list[Any] = []

@@ -8,12 +8,11 @@ from jaxdidm._cascade.solution import Solution
 from jaxdidm._graph.foreign import as_graph
 from jaxdidm._graph.padding import bare
 from jaxdidm.plot._layout import layout, turned_towards
-from jaxdidm.plot._style import new_figure
+from jaxdidm.plot._style import MOST_DRAWN_NODES, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_NODES = 1000
 _MOST_NUMBERED = 60
 # A Sinkhorn coupling is positive everywhere; lines that no one could see are left out.
 _FAINTEST = 0.02
@@ -53,8 +52,10 @@ def pair(g: Any, h: Any, solution: Solution) -> "Figure":
         raise ValueError(f"the solution's value is {solution.value}; there is nothing to draw")
     numbers = [np.flatnonzero(np.asarray(graph.node_weights)) for graph in (g, h)]
     largest = max(map(len, numbers))
-    if largest > _MOST_NODES:
-        raise ValueError(f"graphs of up to {_MOST_NODES:,} nodes can be drawn; got {largest:,}")
+    if largest > MOST_DRAWN_NODES:
+        raise ValueError(
+            f"graphs of up to {MOST_DRAWN_NODES:,} nodes can be drawn; got {largest:,}"
+        )
     figure = new_figure(8, 5.5)
     from matplotlib import collections, colors, ticker
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Users' text is drawn as it stands; dollar signs would otherwise start a formula.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_NAMES = 60
+MOST_DRAWN_NODES = 1000
 _LONGEST_TEXT = 32
 _MOST_CLASSES = 9
 _GREY = (0.7, 0.7, 0.7, 1.0)

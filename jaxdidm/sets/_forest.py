@@ -54,8 +54,11 @@ class Forest:
         since links that are still unknown can only join more.
         """
         zeros = int(np.searchsorted(self.lengths, tie_limit(0), "right"))
-        totals = _totals(self._components(zeros)[1])
-        while not _reached(totals, allowed := range(max(0, wanted - slack), wanted + slack + 1)):
+        sizes = self._components(zeros)[1]
+        if len(sizes) == 1:
+            raise ValueError("cannot split the graphs: all of them are at distance 0")
+        totals = _totals(sizes)
+        while not _reached(totals, allowed := range(max(1, wanted - slack), wanted + slack + 1)):
             slack += 1
 
         def is_too_joined(links: int) -> bool:

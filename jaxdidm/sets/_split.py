@@ -104,7 +104,7 @@ def split(
     cut = _widest_cut(space, wanted, slack, random, progress)
     smaller = choose_side(cut, wanted, random)[space.kinds]
     size = int(smaller.sum())
-    if size in (0, count) or abs(size - wanted) > max(1, slack, _MOST_FORCED * wanted):
+    if abs(size - wanted) > max(1, slack, _MOST_FORCED * wanted):
         raise ValueError(
             f"cannot hold out {tested:,} of {count:,} graphs without parting graphs at distance 0: "
             f"the nearest size is {size if tested == wanted else count - size:,}. "
