@@ -114,7 +114,7 @@ def compare(
     distances = space.matrix(np.append(samples[0], space.sizes[0] + samples[1]), progress)
     first, second = slice(len(samples[0])), slice(len(samples[0]), None)
     statistic, p_value = _energy_test(distances, len(samples[0]), permutations, random)
-    real_groups, groups = np.split(_groups(space, progress), space.sizes[:1])
+    real_groups, groups = np.split(_groups(space, distances, progress), space.sizes[:1])
     return Comparison(
         statistic=statistic,
         p_value=p_value,
@@ -151,8 +151,10 @@ def _covered(within: np.ndarray, across: np.ndarray, neighbours: int) -> float:
     return float(inside.mean())
 
 
-def _groups(space: Space, progress: bool | None) -> np.ndarray:
+def _groups(space: Space, distances: np.ndarray, progress: bool | None) -> np.ndarray:
     """A number for each graph. A generated one shares it with just the graphs at distance 0."""
+    if len(distances) == len(space.graphs):
+        return np.array([np.argmax(row <= tie_limit(0)) for row in distances])
     generated = np.unique(space.kinds[space.sizes[0] :])
     same = space.within(space.examples, progress)(space.examples[generated], 0.0)
     ends = np.array([generated[same.queries], same.indices])
