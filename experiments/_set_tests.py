@@ -14,7 +14,7 @@ from experiments._report import panels, read_dataset, save_figure, write_table
 
 LEVEL = 0.05
 SIZE = 20  # graphs in each set
-LEVEL_TRIALS, SHUFFLE_TRIALS, POWER_TRIALS = 200, 100, 40
+LEVEL_TRIALS, SHUFFLE_TRIALS, POWER_TRIALS = 200, 100, 20
 OURS = ("with structure", "plain")
 
 
@@ -77,8 +77,8 @@ def relabelled(random: Random, graph: Sample, strength: float) -> Sample:
 
 
 CHANGES = {
-    "rewired edges": (rewired, (0.02, 0.05, 0.1)),
-    "degree-keeping shuffle": (swapped, (0.05, 0.15, 0.5)),
+    "rewired edges": (rewired, (0.05, 0.1, 0.2)),
+    "degree-keeping shuffle": (swapped, (0.15, 0.5, 1.5)),
     "dropped mode": (None, (0.5, 0.75, 1.0)),
     "shuffled labels": (relabelled, (0.25, 0.5, 1.0)),
 }
@@ -132,15 +132,13 @@ def draw(rows: list[dict[str, Any]], tests: list[str], path: Path) -> None:
 def run(arguments: argparse.Namespace) -> None:
     dataset = "MUTAG" if arguments.quick else "NCI1"
     sources = {"small worlds": small_world, dataset: molecules(read_dataset(arguments, dataset))}
-    streams = np.random.default_rng(0)
+    streams, size = np.random.default_rng(0), 3 if arguments.quick else SIZE
 
     def measure(source: Source, change: str | None, strength: float, trials: int) -> dict:
         pairs = pairs_of_sets(source, change, strength, size, streams.spawn(1)[0])
         return rejections(pairs, 1 if arguments.quick else trials)
 
-    size = 4 if arguments.quick else SIZE
-    level = [{"source": name} | measure(s, None, 0, LEVEL_TRIALS) for name, s in sources.items()]
-    write_table(arguments.output / "level.csv", level)
+    write_table(arguments.output / "level.csv", [measure(sources[dataset], None, 0, LEVEL_TRIALS)])
     shuffles = measure(small_world, "degree-keeping shuffle", FULL_SHUFFLE, SHUFFLE_TRIALS)
     write_table(arguments.output / "shuffles.csv", [shuffles])
     rows = [

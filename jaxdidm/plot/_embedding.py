@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxdidm._arrays import checked_matrix, is_one_collection
 from jaxdidm._memory import require_host
-from jaxdidm.plot._inputs import checked_matrix, is_one_collection, one_for_each
+from jaxdidm.plot._inputs import one_for_each
 from jaxdidm.plot._scaling import in_plane
 from jaxdidm.plot._style import MOST_NAMES, PLAIN, label_colours, new_figure, shown
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
-from jaxdidm.plot._inputs import checked_matrix, is_one_collection, one_for_each
+from jaxdidm._arrays import checked_matrix, is_one_collection
+from jaxdidm.plot._inputs import one_for_each
 from jaxdidm.plot._style import MOST_NAMES, PLAIN, label_colours, new_figure, shown
 
 if TYPE_CHECKING:

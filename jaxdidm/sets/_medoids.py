@@ -1,12 +1,11 @@
 """A few graphs that stand for a whole set."""
 
 import dataclasses
-from collections.abc import Iterable
+from typing import Any, Literal
 
 import numpy as np
 
-from jaxdidm._arrays import whole_number
-from jaxdidm._graph.graph import GraphLike
+from jaxdidm._arrays import checked_matrix, is_one_collection, whole_number
 from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DEFAULT_METRIC
 from jaxdidm._optional import require
@@ -39,10 +38,10 @@ class Medoids:
 
 
 def medoids(
-    graphs: Iterable[GraphLike] | GraphLike,
+    graphs: Any,
     k: int,
     *,
-    metric: Metric = DEFAULT_METRIC,
+    metric: Metric | Literal["precomputed"] = DEFAULT_METRIC,
     seed: int = 0,
     sample_size: int | None = None,
     solver: Exact | None = None,
@@ -57,7 +56,7 @@ def medoids(
     Args:
         graphs: a list or a stack.
         k: how many representatives.
-        metric: which distance.
+        metric: which distance. With `"precomputed"`, `graphs` is their matrix, which is used whole.
         seed: for the sample and the starting medoids.
         sample_size: the most graphs to choose among. None means all if their matrix fits half the
             budget, and otherwise `max(2000, 30 * k)`, or as many as fit.
@@ -78,11 +77,16 @@ def medoids(
     random = np.random.default_rng(whole_number(seed, "seed", 0))
     if sample_size is not None:
         sample_size = whole_number(sample_size, "sample_size", k)
-    kmedoids = require("kmedoids", "choosing medoids")
+    require("kmedoids", "choosing medoids")
+    if metric == "precomputed":
+        matrix = checked_matrix(graphs)
+        if not is_one_collection(matrix):
+            raise ValueError("a precomputed matrix must be symmetric, with a zero diagonal")
+        _require_enough(len(matrix), k)
+        return _of_matrix(matrix, k, random)
     space = Space(metric, solver, memory_budget, least=1, graphs=graphs)
     count, fitting = len(space.graphs), space.largest_matrix
-    if k > count:
-        raise ValueError(f"k is {k:,}, but the set has only {count:,} graph{'s' * (count != 1)}")
+    _require_enough(count, k)
     if k > fitting:
         raise ValueError(
             f"k is {k:,}, but the memory budget holds the distances of only {fitting:,} graphs; "
@@ -90,21 +94,33 @@ def medoids(
         )
     if sample_size is None:
         sample_size = count if count <= fitting else max(_LEAST_SAMPLE, _SAMPLED_PER_MEDOID * k)
+    if count <= min(sample_size, fitting):
+        return _of_matrix(space.matrix(np.arange(count), progress), k, random)
     sample = np.sort(random.permutation(count)[: min(sample_size, fitting)])
-    matrix = space.matrix(sample, progress)
+    indices = sample[_of_matrix(space.matrix(sample, progress), k, random).indices]
+    found = space.nearest(indices, 1, progress)(space.examples)
+    return _assigned(indices, found.indices[space.kinds, 0], found.distances[space.kinds, 0])
+
+
+def _require_enough(count: int, k: int) -> None:
+    if k > count:
+        raise ValueError(f"k is {k:,}, but the set has only {count:,} graph{'s' * (count != 1)}")
+
+
+def _of_matrix(matrix: np.ndarray, k: int, random: np.random.Generator) -> Medoids:
+    fasterpam = require("kmedoids", "choosing medoids").fasterpam
     # With more threads, its result would depend on how many there are.
     runs = (
-        kmedoids.fasterpam(matrix, k, random_state=int(start), n_cpu=1)
+        fasterpam(matrix, k, random_state=int(start), n_cpu=1)
         for start in random.integers(2**31 - 1, size=_STARTS)
     )
-    chosen = np.sort(min(runs, key=lambda run: run.loss).medoids).astype(np.int64)
-    indices = sample[chosen]
-    if len(sample) == count:
-        assignment = np.array([row[chosen].argmin() for row in matrix])
-        distances = matrix[np.arange(count), chosen[assignment]]
-    else:
-        found = space.nearest(indices, 1, progress)(space.examples)
-        assignment, distances = found.indices[space.kinds, 0], found.distances[space.kinds, 0]
-    assignment[indices], distances[indices] = np.arange(k), 0.0
-    weights = np.bincount(assignment, minlength=k) / count
+    indices = np.sort(min(runs, key=lambda run: run.loss).medoids).astype(np.int64)
+    assignment = np.array([row[indices].argmin() for row in matrix])
+    return _assigned(indices, assignment, matrix[np.arange(len(matrix)), indices[assignment]])
+
+
+def _assigned(indices: np.ndarray, assignment: np.ndarray, distances: np.ndarray) -> Medoids:
+    """A medoid goes to itself, even if another is at distance 0."""
+    assignment[indices], distances[indices] = np.arange(len(indices)), 0.0
+    weights = np.bincount(assignment) / len(assignment)
     return Medoids(indices=indices, assignment=assignment, weights=weights, distances=distances)
