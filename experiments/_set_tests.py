@@ -29,10 +29,16 @@ Source = Callable[[Random, int], Sample]
 
 
 def small_world(random: Random, mode: int) -> Sample:
-    """A ring with four neighbours and some short cuts. Each half has its own label."""
+    """A ring with four neighbours and some short cuts."""
     size = int(random.integers(16, 25))
     graph = nx.watts_strogatz_graph(size, 4, (0.1, 0.3)[mode], int(random.integers(2**31)))
-    return Sample(nx.to_numpy_array(graph), np.eye(2)[2 * np.arange(size) // size])
+    return Sample(nx.to_numpy_array(graph), np.ones((size, 1)))
+
+
+def labelled_small_world(random: Random, mode: int) -> Sample:
+    """Each half of the ring has its own label. These would give away any change to the edges."""
+    adjacency = small_world(random, mode).adjacency
+    return Sample(adjacency, np.eye(2)[2 * np.arange(len(adjacency)) // len(adjacency)])
 
 
 def molecules(data: Any) -> Source:
@@ -135,6 +141,8 @@ def run(arguments: argparse.Namespace) -> None:
     streams, size = np.random.default_rng(0), 3 if arguments.quick else SIZE
 
     def measure(source: Source, change: str | None, strength: float, trials: int) -> dict:
+        if (source, change) == (small_world, "shuffled labels"):
+            source = labelled_small_world
         pairs = pairs_of_sets(source, change, strength, size, streams.spawn(1)[0])
         return rejections(pairs, 1 if arguments.quick else trials)
 

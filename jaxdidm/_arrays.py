@@ -52,7 +52,10 @@ def whole_number(value: Any, name: str, least: int) -> int:
 
 
 def checked_matrix(matrix: Any) -> np.ndarray:
-    values = np.asarray(matrix, np.float64)
+    try:
+        values = np.asarray(matrix, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"expected a matrix of distances: {error}") from None
     if values.ndim != 2 or not values.size:
         raise ValueError(f"expected a matrix of distances; got shape {values.shape}")
     if not (values.min() >= 0 and values.max() < np.inf):

@@ -115,6 +115,12 @@ def test_medoids_assign_each_graph_to_its_nearest(points, k, sampled):
         assert matrix[swapped].min(axis=0).sum() >= found.distances.sum() - 1e-9
 
 
+def test_medoids_of_a_precomputed_matrix_are_those_of_its_graphs():
+    graphs = as_graphs(np.random.default_rng(0).normal(size=(30, 2)))
+    found, known = medoids(graphs, 4), medoids(jd.pairwise(graphs), 4, metric="precomputed")
+    np.testing.assert_equal(vars(known), vars(found))
+
+
 def test_medoids_and_split_keep_to_a_budget_that_the_matrix_would_pass():
     random = np.random.default_rng(0)
     clusters = random.integers(3, size=600)
@@ -139,10 +145,10 @@ def test_no_split_has_a_wider_gap(points, size, tolerance, budget):
     size = min(size, count - 1)
     gaps = {n: max(matrix[s][:, ~s].min() for s in sides(count, n)) for n in range(1, count)}
     smaller = min(size, count - size)
-    off = min((abs(n - size) for n in gaps if gaps[n] > 0), default=count)
+    off = min((abs(n - size) for n in gaps if gaps[n] > 0), default=2 * count)
     options = {"test_size": size, "tolerance": tolerance, "memory_budget": budget}
     if off > max(1, int(tolerance * smaller)):
-        with pytest.raises(ValueError, match="without parting graphs at distance 0"):
+        with pytest.raises(ValueError, match=r"cannot .* at distance 0"):
             split(as_graphs(points), **options)
         return
     found, off = split(as_graphs(points), **options), max(off, int(tolerance * smaller))
@@ -209,12 +215,16 @@ DIRECTED = jd.Graph.from_dense([[0, 1], [0, 0]])
         (lambda: medoids(FOUR, 5), "k is 5, but the set has only 4 graphs"),
         (lambda: medoids(FOUR, 3, sample_size=2), "sample_size must be"),
         (lambda: medoids(FOUR, 4, memory_budget=200), "only 3 graphs; raise the budget"),
+        (lambda: medoids(np.eye(2), 1, metric="precomputed"), "symmetric, with a zero diagonal"),
+        (lambda: medoids([[0, -1], [-1, 0]], 1, metric="precomputed"), r"entry \(0, 1\) is -1"),
+        (lambda: medoids([[0]], 2, metric="precomputed"), "the set has only 1 graph$"),
+        (lambda: medoids(FOUR, 2, metric="precomputed"), "expected a matrix of distances"),
         (lambda: split(FOUR[:1], test_size=0.5), "at least 2 graphs"),
         (lambda: split(FOUR, test_size=1.0), "test_size must be a share"),
         (lambda: split(FOUR, test_size=True), "test_size must be"),
         (lambda: split(FOUR, test_size=0.9), "leaves none of the 4 graphs"),
         (lambda: split(FOUR, test_size=1, tolerance=1), "tolerance must be a share below 1"),
-        (lambda: split(FOUR[:1] * 9, test_size=1), "the nearest size is 0"),
+        (lambda: split(FOUR[:1] * 9, test_size=1), "all of them are at distance 0"),
         (lambda: split(FOUR[:1] * 19 + FOUR[3:], test_size=0.4), "the nearest size is 1"),
     ],
 )
