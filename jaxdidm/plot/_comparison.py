@@ -27,7 +27,7 @@ def comparison(
 ) -> "Figure":
     """Both sets on one map, beside the three graphs of each that are furthest from the other set.
 
-    Nodes of one colour have the same features; where there are over ten kinds, all are grey.
+    Nodes of one colour have the same features; where there are over eight kinds, all are grey.
 
     Args:
         real, generated: the two sets.
@@ -67,7 +67,9 @@ def comparison(
     grid = figure.add_gridspec(2, 1 + _FURTHEST, width_ratios=[_FURTHEST] + [1] * _FURTHEST)
     plane = figure.add_subplot(grid[:, 0])
     points = draw_map(plane, found.distances, labels)[list(marks)]
-    plane.scatter(*points.T, s=110, facecolors="none", edgecolors="0.2")
+    dots = plane.collections[0]  # real ones are larger, so that a generated copy does not hide one
+    dots.set_sizes(dots.get_sizes() * np.where(np.array(labels) == "real", 1.5, 0.5))
+    plane.scatter(*points.T, s=150, facecolors="none", edgecolors="0.2")
     plane.set_title(f"energy distance {found.statistic:.3g}, p = {found.p_value:.3g}")
     colours = _node_colours([graph for *_, graph in drawn])
     for (row, rank, title, graph), own in zip(drawn, colours, strict=True):
@@ -79,10 +81,13 @@ def comparison(
 
 
 def _node_colours(graphs: list[Graph]) -> list[Any]:
+    """Of matplotlib's ten colours, the map has the first two."""
     kinds: dict[bytes, str] = {}
     rows = [np.asarray(graph.features, float) for graph in graphs]
-    colours = [[kinds.setdefault(row.tobytes(), f"C{len(kinds)}") for row in own] for own in rows]
-    return colours if 1 < len(kinds) <= 10 else ["0.6"] * len(graphs)
+    colours = [
+        [kinds.setdefault(row.tobytes(), f"C{2 + len(kinds)}") for row in own] for own in rows
+    ]
+    return colours if 1 < len(kinds) <= 8 else ["0.6"] * len(graphs)
 
 
 def _draw_graph(axes: Any, graph: Graph, colours: Any) -> None:
