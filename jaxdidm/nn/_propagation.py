@@ -50,6 +50,7 @@ class _Bound(NamedTuple):
 
 _Pullback: TypeAlias = Callable[[_Bound], _Bound]  # from a step's outputs to its inputs
 _Stage: TypeAlias = Callable[[_Range], tuple[_Range, _Pullback]]
+_Pricing: TypeAlias = Callable[[Array, Array], Array]  # from a slope and a slack to the prices
 
 
 class _Neighbourhoods(NamedTuple):
@@ -247,28 +248,20 @@ def _aggregate(
         around.most_scale * (around.weights @ side) for side in (messages.down, messages.up)
     )
 
-    # [n, n, d]: flipping (x, y) moves x's aggregate by `change`, give or take `spread`.
-    change = around.sent[..., None] * (messages.value + (messages.up - messages.down) / 2)
-    radii, reach = (messages.up + messages.down) / 2, jnp.abs(around.sent)
-    spread = reach[..., None] * radii
-    if around.diluted is not None:
-        change -= around.diluted[..., None] * value[:, None]
+    reach = jnp.abs(around.sent)
+    if around.diluted is None:
+        flip_down, flip_up, price = _flips_of_a_sum(around, messages)
+    else:
+        flip_down, flip_up, price = _flips_of_a_mean(around, messages, value)
         size *= 1 + flips * jnp.abs(around.diluted).max(axis=1, keepdims=True)
     size += flips * reach.max(axis=1, keepdims=True) * sizes.max(axis=0)
-    down += flips * (spread - change).max(axis=1)  # at least 0, which the diagonal holds
-    up += flips * (spread + change).max(axis=1)
+    down, up = down + flips * flip_down, up + flips * flip_up
     if around.emptying is not None:
         empties = around.emptying.any(axis=1, keepdims=True)
         down, up = jnp.maximum(down, empties * value), jnp.maximum(up, empties * -value)
 
     def pullback(bound: _Bound) -> _Bound:
-        slope, slack = bound.slope, bound.slack
-        prices = jnp.sum(slack[:, None] * jnp.abs(change) - slope[:, None] * change, axis=2)
-        prices += reach * ((jnp.abs(slope) + slack) @ radii.T)
-        if around.emptying is not None:
-            # A mean's divisor may be larger than assumed, so a flip that helps may hardly help.
-            emptied = jnp.sum(slope * value + slack * jnp.abs(value), axis=1, keepdims=True)
-            prices = jax.nn.relu(prices) + around.emptying * jax.nn.relu(emptied)
+        prices = price(bound.slope, bound.slack)
         scales = around.least_scale, around.most_scale
         bound = _scaled(scales, scales, bound)
         slope, slack = around.weights.T @ bound.slope, around.weights.T @ bound.slack
@@ -276,6 +269,46 @@ def _aggregate(
 
     error = _rounding(size, terms + 2 * weight.shape[1] + len(weight))
     return _rounded(_Range(value, down, up), pullback, error)
+
+
+def _flips_of_a_sum(around: _Neighbourhoods, messages: _Range) -> tuple[Array, Array, _Pricing]:
+    """How far one flip can lower and raise each aggregate, and the flips' prices."""
+    lowest, highest = messages.value - messages.down, messages.value + messages.up
+    added, removed = jax.nn.relu(around.sent), jax.nn.relu(-around.sent)
+
+    def by_any(weights: Array, sizes: Array) -> Array:
+        """At least `max_y weights[x, y] * sizes[y]`, without an `[n, n, d]` array."""
+        return jnp.minimum(weights @ sizes, (weights.max(axis=0)[:, None] * sizes).max(axis=0))
+
+    def price(slope: Array, slack: Array) -> Array:
+        own = slack @ jnp.abs(centres).T + (jnp.abs(slope) + slack) @ radii.T
+        return jnp.abs(around.sent) * own - around.sent * (slope @ centres.T)
+
+    centres, radii = (highest + lowest) / 2, (messages.up + messages.down) / 2
+    below, above = jax.nn.relu(-lowest), jax.nn.relu(highest)
+    down = jnp.maximum(by_any(added, below), by_any(removed, above))
+    return down, jnp.maximum(by_any(added, above), by_any(removed, below)), price
+
+
+def _flips_of_a_mean(
+    around: _Neighbourhoods, messages: _Range, value: Array
+) -> tuple[Array, Array, _Pricing]:
+    """The same for a mean, which a flip moves by the gap between the message and the mean."""
+    centres = messages.value + (messages.up - messages.down) / 2
+    radii, reach = (messages.up + messages.down) / 2, jnp.abs(around.sent)
+    # [n, n, d]: flipping (x, y) moves x's mean by `change`, give or take `spread`.
+    change = around.sent[..., None] * centres - around.diluted[..., None] * value[:, None]
+    spread = reach[..., None] * radii
+
+    def price(slope: Array, slack: Array) -> Array:
+        prices = jnp.sum(slack[:, None] * jnp.abs(change) - slope[:, None] * change, axis=2)
+        prices += reach * ((jnp.abs(slope) + slack) @ radii.T)
+        emptied = jnp.sum(slope * value + slack * jnp.abs(value), axis=1, keepdims=True)
+        # The divisor may be larger than assumed, so a flip that helps may hardly help.
+        return jax.nn.relu(prices) + around.emptying * jax.nn.relu(emptied)
+
+    # Both are at least 0, which the diagonal holds.
+    return (spread - change).max(axis=1), (spread + change).max(axis=1), price
 
 
 def _activation(step: Activation, inputs: _Range) -> tuple[_Range, _Pullback]:
@@ -289,16 +322,18 @@ def _activation(step: Activation, inputs: _Range) -> tuple[_Range, _Pullback]:
     else:
         # The shares of the longest moves down and up that lie above 0 give the secants' slopes.
         here = value > 0
-        falling = jnp.where(here, divide_or_zero(value, jnp.maximum(down, value)), 0.0)
-        rising = jnp.where(here, 1.0, divide_or_zero(jax.nn.relu(value + up), up))
-        near, far_below, far_above = (
-            step.leak + (1 - step.leak) * x for x in (here, falling, rising)
-        )
+        crossing = divide_or_zero(value, jnp.maximum(jnp.where(here, down, up), jnp.abs(value)))
+        shares = here, jnp.where(here, crossing, 0.0), jnp.where(here, 1.0, 1 + crossing)
+        near, far_below, far_above = (step.leak + (1 - step.leak) * share for share in shares)
         below, above = (near, far_below), (near, far_above)
         error = _rounding(step.slope * inputs.size, 0)
-    moves = [-down * slope for slope in below] + [up * slope for slope in above]
-    lowest, highest = (functools.reduce(pick, moves, 0.0) for pick in (jnp.minimum, jnp.maximum))
-    outputs = _Range(step.function(value), -lowest, highest)
+    if step.leak is not None and step.leak >= 0:
+        fall, rise = down * far_below, up * far_above
+    else:
+        moves = [-down * slope for slope in below] + [up * slope for slope in above]
+        fall = -functools.reduce(jnp.minimum, moves, 0.0)
+        rise = functools.reduce(jnp.maximum, moves, 0.0)
+    outputs = _Range(step.function(value), fall, rise)
     return _rounded(outputs, functools.partial(_scaled, below, above), error)
 
 
