@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from jax.errors import JaxRuntimeError
 
 from jaxdidm import __version__
-from jaxdidm._cli import compare, distance, info, nearest, pairwise
+from jaxdidm._cli import compare, distance, index, info, nearest, pairwise
 from jaxdidm._cli.messages import say, saying_logs
 from jaxdidm._collections.files import Terminated, unwinding_on_termination
 from jaxdidm._optional import MissingExtra
@@ -22,6 +22,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "pairwise": pairwise,
     "nearest": nearest,
+    "index": index,
     "compare": compare,
     "distance": distance,
     "info": info,

@@ -1,10 +1,12 @@
 """The options that say which graphs to read, shared by all commands."""
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from jaxdidm import io
 from jaxdidm._cli.messages import counted, say
+from jaxdidm._collections.index_files import is_index
 from jaxdidm.io._features import FEATURES
 from jaxdidm.io._formats import FORMATS
 from jaxdidm.io._options import ROLES
@@ -81,11 +83,22 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def read(arguments: argparse.Namespace) -> list[io.Dataset]:
     """PATH, and OTHER if given, with one encoding. It reports the graphs that it skips."""
+    for path in paths(arguments):
+        refuse_index(path)
     sets = io.read_together(paths(arguments), **options(arguments))
+    report_skipped(sets)
+    return sets
+
+
+def refuse_index(path: str) -> None:
+    if is_index(path):
+        raise ValueError(f"{path} is an index, which holds no graphs; only nearest can search it")
+
+
+def report_skipped(sets: Sequence[Any]) -> None:
     for data in sets:
         for fault in data.skipped:
             say(f"skipped: {fault}")
-    return sets
 
 
 def describe_features(data: io.Dataset) -> str:
@@ -94,6 +107,10 @@ def describe_features(data: io.Dataset) -> str:
 
 def report(sets: list[io.Dataset]) -> None:
     say(f"features: {describe_features(sets[0])}")
+    report_unused(sets)
+
+
+def report_unused(sets: Sequence[Any]) -> None:
     unused = dict.fromkeys(part for data in sets for part in data.unused)
     if unused:
         say(f"unused: {', '.join(unused)}")

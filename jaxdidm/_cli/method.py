@@ -21,6 +21,7 @@ from jaxdidm import (
 )
 from jaxdidm._cascade.solve import chosen_solver, solver_name
 from jaxdidm._cli.messages import counted, say
+from jaxdidm._collections.origin import Origin
 from jaxdidm._memory import parse_size
 from jaxdidm._metrics.base import Metric
 from jaxdidm._threads import available_cores
@@ -48,9 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser, *, exact_only: bool = False) 
     metric.add_argument(
         "--depth",
         type=int,
-        default=DIDM.depth,
         metavar="N",
-        help="rounds of neighbourhood transport (default: %(default)s)",
+        help=f"rounds of neighbourhood transport (default: {DIDM.depth})",
     )
     metric.add_argument(
         "--normalize",
@@ -132,7 +132,8 @@ class Method:
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> "Method":
         name, options = _asked(arguments, "metric", _METRICS)
-        metric = _METRICS[name or "didm"][0](depth=arguments.depth, **options)
+        depth = DIDM.depth if arguments.depth is None else arguments.depth
+        metric = _METRICS[name or "didm"][0](depth=depth, **options)
         name, options = _asked(arguments, "solver", _SOLVERS)
         return cls(
             metric=metric,
@@ -146,10 +147,10 @@ class Method:
         options.update(metric=self.metric, solver=self.solver, memory_budget=self.memory_budget)
         return pairwise(graphs, others, **options)
 
-    def record(self, paths: list[str], data: Dataset) -> dict[str, Any]:
+    def record(self, paths: list[str], data: Dataset | Origin | None) -> dict[str, Any]:
         """What to store beside a result."""
-        read = {"inputs": paths, "features": data.features, "encoding": data.encoding}
-        return {"jaxdidm": __version__, **read, **self.settings()}
+        read = {key: getattr(data, key, None) for key in ("features", "encoding")}
+        return {"jaxdidm": __version__, "inputs": paths, **read, **self.settings()}
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -174,6 +175,11 @@ class Method:
         devices = jax.local_devices()
         count = f"{len(devices)} x " if len(devices) > 1 else ""
         return f"{count}{devices[0].device_kind} ({jax.dtypes.canonicalize_dtype(float)})"
+
+
+def names_metric(arguments: argparse.Namespace) -> bool:
+    options = ["metric", "depth", *(option for _, own in _METRICS.values() for option in own)]
+    return any(getattr(arguments, option) is not None for option in options)
 
 
 def _asked(

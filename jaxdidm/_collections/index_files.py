@@ -70,7 +70,19 @@ def is_index(path: str | os.PathLike[str]) -> bool:
     )
 
 
-def writable(given: str | os.PathLike[str]) -> Path:
+@contextlib.contextmanager
+def claimed(given: str | os.PathLike[str]) -> Iterator[None]:
+    """Check the folder before long work, and leave no empty one if that fails."""
+    is_new = not os.path.exists(os.path.expanduser(given))
+    folder = _writable(given)
+    try:
+        yield
+    finally:
+        if is_new and not os.listdir(folder):
+            folder.rmdir()
+
+
+def _writable(given: str | os.PathLike[str]) -> Path:
     """The folder, made if need be. One that holds other files is refused."""
     folder = Path(os.path.realpath(os.path.expanduser(given)))
     with writing(f"the index {given}"):
@@ -87,7 +99,7 @@ def writable(given: str | os.PathLike[str]) -> Path:
 
 
 def save(contents: Contents, given: str | os.PathLike[str], stamp: Stamp | None) -> Stamp:
-    folder, name = writable(given), f"arrays-{secrets.token_hex(8)}"
+    folder, name = _writable(given), f"arrays-{secrets.token_hex(8)}"
     manifest, arrays = _flattened(contents)
     with writing(f"the index {given}"), unwinding_on_termination(), _locked(folder):
         if stamp and stamp.folder == folder and _current(folder) not in (None, stamp.arrays):

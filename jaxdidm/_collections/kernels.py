@@ -23,7 +23,7 @@ def row_minima(table: np.ndarray) -> np.ndarray:
 def sum_terms(
     offsets: np.ndarray, entries: np.ndarray, steps: np.ndarray, unit: float, sums: np.ndarray
 ) -> None:
-    """The sparse product: each graph's sum of its terms' `steps`, which are whole numbers of `unit`.
+    """The sparse product: each graph's sum of its terms' `steps`, whole numbers of `unit`.
 
     Whole numbers let one running sum pass over the ends of the graphs, with no branch at each.
     """

@@ -75,8 +75,9 @@ def node_distances(
         if not any(cuts):
             raise ValueError(
                 f"the neighbourhoods of nodes {chosen[first.places[0]]} and "
-                f"{chosen_columns[second.places[0]]} need {_memory.format_size(_bytes(pair))}, over "
-                f"the memory budget of {_memory.format_size(budget)}; raise it, or lower the depth"
+                f"{chosen_columns[second.places[0]]} need {_memory.format_size(_bytes(pair))}, "
+                f"over the memory budget of {_memory.format_size(budget)}; raise it, or lower the "
+                "depth"
             )
         waiting += min(filter(None, cuts), key=lambda cut: sum(map(_bytes, cut)))
     return result

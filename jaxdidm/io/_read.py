@@ -1,7 +1,7 @@
 """`read` and its relatives: get the raw graphs, then encode their features."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jaxdidm._graph.graph import Graph
@@ -152,7 +152,7 @@ def reading(
     )
 
 
-def require_columns(sets: list[RawSet] | list[Unparsed], options: Options) -> None:
+def require_columns(sets: Sequence[RawSet | Unparsed], options: Options) -> None:
     for role, names in options.columns.items():
         if sets and names and not any(role in raw_set.found for raw_set in sets):
             unused = "; ".join(part for raw_set in sets for part in raw_set.unused)

@@ -9,9 +9,10 @@ import numpy as np
 from jaxdidm import _memory
 from jaxdidm._cascade.feature_cost import require_symmetric
 from jaxdidm._cascade.solve import chosen_solver
+from jaxdidm._collections.index import nearest, within
 from jaxdidm._collections.inputs import listed_sides
 from jaxdidm._collections.pairwise import pairwise
-from jaxdidm._collections.search import Matches, Neighbours, nearest, within
+from jaxdidm._collections.search import Matches, Neighbours
 from jaxdidm._collections.tiles import require_budget, table_sizes
 from jaxdidm._colours.colouring import colour, pack, split
 from jaxdidm._graph.graph import Graph
