@@ -57,9 +57,10 @@ def run(arguments: argparse.Namespace) -> None:
         how.report()
         # A graph without a name is named by its position in the file, which the old graphs have.
         skipped = sum(len(piece.skipped) for piece in read)
-        if before and all(map(str.isdecimal, names)):
-            if all(0 <= int(name) - at <= skipped for at, name in enumerate(names)):
-                names = [str(before + int(name)) for name in names]
+        if before and all(
+            name.isdecimal() and 0 <= int(name) - at <= skipped for at, name in enumerate(names)
+        ):
+            names = [str(before + int(name)) for name in names]
         columns = {role: x for role, x in options["columns"].items() if role in _SHAPING}
         kept = {"columns": columns, "directed": options["directed"]}
         origin = dataclasses.replace(origin, options=kept)

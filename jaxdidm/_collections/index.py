@@ -77,7 +77,7 @@ class Index:
     @property
     def features(self) -> str | None:
         """The `features` to read queries with, or None if it was not made from a `Dataset`."""
-        return self._contents.origin and self._contents.origin.features
+        return self._contents.origin.features if self._contents.origin else None
 
     def add(self, graphs: Graphs, *, names: Iterable[str] | None = None) -> None:
         """Put more graphs at the end. It copies the index, so add many at a time.
@@ -158,7 +158,7 @@ class Index:
         colouring, origin = self._coloured(graphs, argument), Origin.of(graphs)
         count = colouring.graphs.size if colouring else 0
         if names is None:
-            names = vars(graphs)["names"] if origin else range(len(self), len(self) + count)
+            names = map(str, vars(graphs)["names"] if origin else len(self) + np.arange(count))
         if isinstance(names, str):
             raise ValueError(
                 f"names must be a list with one name for each graph; got {names!r:.40}"

@@ -41,8 +41,8 @@ def score(header: Header, lines: Sequence[str], options: Options) -> int:
     if comment or header.separator is None:
         # Prose can hold "from" and "to", but it does not line up with the rows.
         below = (line for _, line in _sheet.filled(lines, header.line))
-        below = itertools.islice(itertools.filterfalse(_sheet.is_comment, below), 20)
-        width = max((len(_sheet.split(line, header.separator)) for line in below), default=0)
+        rows = itertools.islice(itertools.filterfalse(_sheet.is_comment, below), 20)
+        width = max((len(_sheet.split(line, header.separator)) for line in rows), default=0)
         ends = roles["source"][0], roles["target"][0]
         if width < len(header.headings) and (comment or ends != (0, 1)):
             return 0
@@ -58,7 +58,7 @@ def score(header: Header, lines: Sequence[str], options: Options) -> int:
 def sheet(source: str, lines: list[str], options: Options, certain: bool) -> Sheet | None:
     """None if nothing shows that these are edges, which is `certain` from a name or a format."""
     header = _sheet.find_header(lines, lambda header: score(header, lines, options))
-    found = header and _under_header(source, lines, header, options)
+    found = _under_header(source, lines, header, options) if header else None
     if found is None:
         found = _without_header(source, lines, options, certain or "source" in options.columns)
     if found is not None and options.directed is None and "type" not in found.roles:
@@ -146,7 +146,7 @@ def _without_header(source: str, lines: list[str], options: Options, certain: bo
 
 def _rows(source: str, lines: list[str], start: int, separator: str | None) -> list[Row]:
     """Each line's cells, where networkx's dictionary is one. "#tag" is a node if a row has one."""
-    rows, tagged = [], []
+    rows, tagged = list[Row](), list[Row]()
     for number, line in _sheet.filled(lines, start):
         if not re.match(r"\s*(%|#(\W|$))", line):
             line, brace, rest = re.sub(r"\s#\s.*", "", line).partition("{")

@@ -103,6 +103,8 @@ def _read_several(source: str, levels: Iterable[list[File]], options: Options) -
                     )
                 return read(source, found[0], level, options)
         files += level
+    if options.format in (None, "tu"):
+        _tu.refuse_without_edges(source, files)
     data = [x for x in sorted(files, key=_natural) if not x.path.stem.lower().startswith(_NO_DATA)]
     wanted = [options.format] if options.format else _READERS
     taken = [x for x in data if _BY_ENDING.get(x.ending) in wanted]

@@ -171,8 +171,9 @@ def read_json(file: File, options: Options) -> RawSet:
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{place}: {error}") from None
         with library_errors(place, "node-link"):
-            # As a multigraph without keys, so that no listing of an edge overwrites another.
-            graph = nx.node_link_graph(record | {"multigraph": True}, edges="edges", key=None)
+            graph = nx.node_link_graph(record | {"multigraph": True, "edges": []}, edges="edges")
+        # Without networkx's own keys, so that no listing of an edge overwrites another.
+        graph.add_edges_from((x.pop("source"), x.pop("target"), x) for x in record["edges"])
         keyed.add(graph, place, None, listed, parallel=bool(record.get("multigraph")))
     return keyed.finished()
 
@@ -246,6 +247,8 @@ def _node_link(given: Any, unused: set[str], options: Options) -> tuple[dict[str
     if not isinstance(record.get("graph") or {}, dict):
         raise ValueError(f'"graph" must be an object; got {shown(record["graph"])}')
     nodes, edges = _objects(record, "nodes", "id"), _objects(record, "edges", "source", "target")
+    if edges and not nodes:
+        raise ValueError("a graph needs at least one node")
     ids = [_hashable(node.get("id", at)) for at, node in enumerate(nodes)]
     ends = []
     for edge in edges:

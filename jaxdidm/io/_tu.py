@@ -29,6 +29,12 @@ def is_ogb_sizes(file: File) -> bool:
     return file.path.name.lower() == "num-node-list.csv"
 
 
+def refuse_without_edges(source: str, files: list[File]) -> None:
+    for file in files:
+        if file.path.name.lower().endswith("_graph_indicator.txt"):
+            raise ValueError(f"{source} holds {file.path.name}, but no file NAME_A.txt of edges")
+
+
 def read(source: str, edge_file: File, beside: list[File], options: Options) -> RawSet:
     prefix = edge_file.path.name[: -len(_EDGES)] + "_"
     files = _by_kind(edge_file, beside, prefix)
@@ -43,20 +49,18 @@ def read(source: str, edge_file: File, beside: list[File], options: Options) -> 
     edges = table.whole_numbers(columns=2) - 1
     known = ((edges >= 0) & (edges < len(owners))).all(axis=1)
     table.require(known, f"node ids run from 1 to {len(owners)}, the rows of the graph indicator")
+    # Empty graphs are allowed, but a mistyped id must not ask for billions of them.
+    kind = "graph_labels" if "graph_labels" in files else "graph_attributes"
+    labels, count = _table(files.pop(kind)) if kind in files else None, owners.max() + 1
+    most = 2 * len(owners) + (len(labels.values) if labels else 0)
+    indicator.require(owners < most, "most graph ids below this one have no nodes")
     table.require(owners[edges[:, 0]] == owners[edges[:, 1]], "the edge joins two graphs")
-    kind, count = (
-        "graph_labels" if "graph_labels" in files else "graph_attributes",
-        owners.max() + 1,
-    )
-    if kind in files:
-        table = _table(files.pop(kind))
-        _require_rows(table.place, len(table.values), max(count, len(table.values)), "graphs")
-        classes = kind == "graph_labels" and table.is_whole().all()
-        values = table.whole_numbers() if classes else table.values
+    targets = [None] * count
+    if labels:
+        _require_rows(labels.place, len(labels.values), max(count, len(labels.values)), "graphs")
+        classes = kind == "graph_labels" and labels.is_whole().all()
+        values = labels.whole_numbers() if classes else labels.values
         targets = (values[:, 0] if values.shape[1] == 1 else values).tolist()
-    else:
-        indicator.require(owners < 2 * len(owners), "most graph ids below this one have no nodes")
-        targets = [None] * count
     return _cut_apart(source, files, owners, edges, targets, options)
 
 
@@ -72,13 +76,14 @@ def read_ogb(source: str, size_file: File, beside: list[File], options: Options)
     _require_rows(files["num-edge-list"].place, len(counts), len(sizes), "graphs")
     _require_rows(table.place, len(edges), sum(counts.tolist()), "edges")
     within = (edges >= 0) & (edges < np.repeat(sizes, counts)[:, None])
-    table.require(within.all(axis=1), "the edge names a node that its graph lacks")
+    table.require(within[:, 0] & within[:, 1], "the edge names a node that its graph lacks")
     targets = [None] * len(sizes)
-    if file := files.get("graph-label"):
-        rows = list(csv.reader(file.text().removesuffix("\n").split("\n")))  # empty means missing
-        _require_rows(file.place, len(rows), len(sizes), "graphs")
+    if "graph-label" in files:
+        labels = files["graph-label"]
+        rows = list(csv.reader(labels.text().removesuffix("\n").split("\n")))  # empty means missing
+        _require_rows(labels.place, len(rows), len(sizes), "graphs")
         columns = list(map(list, itertools.zip_longest(*rows, fillvalue="")))
-        targets = _cells.targets(columns, len(rows), lambda row: f"{file.place}, line {row + 1}")
+        targets = _cells.targets(columns, len(rows), lambda row: f"{labels.place}, line {row + 1}")
     for part in ("node", "edge"):
         if file := files.get(f"{part}-feat"):
             categories = b"." not in file.data()  # as OGB's own reader decides

@@ -95,7 +95,6 @@ def test_text_among_numbered_nodes_is_pointed_out(tmp_path):
         ("source,target,class\na,b,x\nb,c,y\n", "line 3: the graph's label is 'y'"),
         ("u,v,source_label,target_label\na,b,C,N\nb,c,O,C\n", "line 3: node 'b' has the label"),
         ("u,v,source_label\na,b,C\n", "line 2: node 'b' has no label"),
-        ("1,2,3\n", "found no header"),
         ("gene1,gene2\na,b\n", "found no header"),
     ],
 )

@@ -50,7 +50,7 @@ def test_several_graphs_and_a_default(tmp_path):
         ("", "graph 1: a graph needs at least one node"),
         (NODES + '<edge source="a" target="z"/>', "not the id of any node"),
         (NODES + '<edge source="a" target="b"><data key="w">-1</data></edge>', "number >= 0"),
-        (NODES + '<edge source="a" target="b"><data key="v">1</data></edge>', "no edge key"),
+        (NODES + '<edge source="a" target="b"><data key="v">1</data></edge>', "no key v"),
         (
             NODES + '<edge source="a" target="b" directed="true"/><edge source="a" target="a"/>',
             "both",

@@ -101,11 +101,10 @@ def edges(*weights):
         (edges(-1), "finite number >= 0"),
         (edges(float("nan")), "finite number >= 0"),
         (edges(10**400), "finite number >= 0"),
-        (edges("2"), "finite number >= 0"),
+        (edges("heavy"), "finite number >= 0"),
         (edges(1, 2), "also listed with weight 1"),
         ({"edges": [{"source": 0, "target": "1"}]}, "not the id of any node"),
         ({"edges": [{"source": 0}]}, 'has no "target"'),
-        ({"edges": [{"source": 0, "target": 1, "Weight": 2}]}, '"Weight" as "weight"'),
         ({"edges": [[0, 1]]}, "list of objects"),
         ({"links": []}, 'both "edges" and "links"'),
         ({"directed": "false"}, "true or false"),
@@ -154,7 +153,13 @@ def test_incomplete_data_matters_only_if_it_is_used(path):
 
 
 def test_features_that_cannot_fit_are_refused(path, monkeypatch):
-    write_lines(path, chain(range(2000)))
-    monkeypatch.setattr("jaxdidm._memory.host_memory", lambda: 16 * 2**20)
-    with pytest.raises(ValueError, match="2,000 feature columns, needs about"):
+    write_lines(path, chain([label % 60 for label in range(2000)]))
+    monkeypatch.setattr("jaxdidm._memory.host_memory", lambda: 950_000)
+    monkeypatch.setattr("jaxdidm.io._files._GROWTH", 1)
+    with pytest.raises(ValueError, match="60 feature columns, needs about"):
         jd.io.read(path)
+
+
+def test_keys_in_another_case_and_numbers_as_text_are_read(path):
+    record = chain("CC") | {"edges": [{"Source": 0, "Target": 1, "Weight": "2"}]}
+    assert jd.io.read(write_lines(path, record)).graphs[0].to_dense()[0, 1] == 2

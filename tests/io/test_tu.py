@@ -156,7 +156,7 @@ def test_zip_files_and_nested_folders(tmp_path, inside):
         ({"graph_indicator": None}, r"T_graph_indicator.txt is missing"),
         ({"graph_indicator": ""}, r"is empty"),
         ({"graph_indicator": "0\n0\n0\n1\n1\n"}, r"line 1: graph ids start at 1"),
-        ({"graph_indicator": "1\n1\n1\n9999999999999\n3\n"}, r"line 4: graph id 2 has no nodes"),
+        ({"graph_indicator": "1\n1\n1\n9999999999999\n3\n"}, r"line 4: most graph ids below"),
         ({"graph_labels": "1\n"}, r"has 1 rows, but .* 2 graphs"),
         ({"node_attributes": "1\n2\n"}, r"has 2 rows, but .* 5 nodes"),
         ({"node_attributes": "1,5;2,5\n" * 5}, r"line 1: .* decimal points"),
