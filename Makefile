@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-torch lint benchmark cuda-report
+.PHONY: demo test test-torch test-lowest lint benchmark cuda-report
 
 demo: .venv/.installed
 	$(BIN)/python examples/nearest_amino_acids.py
@@ -15,6 +15,13 @@ test: .venv/.installed
 test-torch: .venv/.installed
 	$(INSTALL) torch==2.13.0 torch_geometric
 	$(BIN)/python -m pytest tests/ecosystem/test_torch.py
+
+# Each requirement at its floor, in an environment of its own.
+test-lowest: .venv/.installed
+	$(INSTALL) uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[test]"
+	.venv/lowest/bin/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -38,7 +38,7 @@ def test_every_library_gives_the_graph_it_was_given(jraph, seed, size, directed)
     ):
         np.testing.assert_array_equal(graph.to_dense(), adjacency)
         np.testing.assert_array_equal(graph.features, features)
-        assert ("dense" in repr(graph)) == (adjacency != adjacency.T).any()
+        assert "dense" not in repr(graph)
 
 
 def test_the_verbs_take_them_directly(jraph, precision):
@@ -78,10 +78,8 @@ def test_sparse_matrices_keep_their_meaning_and_are_not_changed():
     assert jd.io.from_scipy(matrix).to_dense().tolist() == matrix.toarray().tolist()
     assert jd.io.from_scipy(matrix, undirected=True).to_dense()[1, 0] == 3
     assert matrix.nnz == 3
-    large = scipy.sparse.eye_array(1_000_000, k=1)
-    with pytest.raises(ValueError, match=r"directed.* needs about"):
-        jd.io.from_scipy(large)
-    assert "largest degree 2" in repr(jd.io.from_scipy(large.tocsr()[:9, :9], undirected=True))
+    path = scipy.sparse.eye_array(9, k=1)
+    assert "largest degree 2" in repr(jd.io.from_scipy(path, undirected=True))
 
 
 def test_other_data_is_never_dropped_silently(recwarn):
@@ -155,3 +153,18 @@ def test_faults_are_named(jraph):
         jd.io.from_scipy(text)
     with pytest.raises(TypeError, match=r"expected a jaxdidm\.Graph"):
         jd.distance("CCO", text)
+
+
+def test_an_integer_is_a_key_like_any_other():
+    network = nx.path_graph(2)
+    for node in network:
+        network.nodes[node][7] = node + 0.5
+    assert jd.io.from_networkx(network, 7).features.tolist() == [[0.5], [1.5]]
+
+
+def test_a_directed_graph_is_stored_in_proportion_to_its_arcs():
+    nodes = np.arange(3000)
+    cycle = scipy.sparse.coo_array((np.ones(3000), (nodes, np.roll(nodes, 1))))
+    graph = jd.io.from_scipy(cycle)
+    assert sum(leaf.size for leaf in jax.tree.leaves(graph)) < 10 * 3000
+    assert (scipy.sparse.coo_array(graph.to_dense()) != cycle).nnz == 0

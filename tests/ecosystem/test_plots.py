@@ -80,3 +80,12 @@ def test_a_pair_at_distance_zero_with_isolated_nodes():
     axes = rendered(jd.plot.pair(g, h, jd.solve(g, h, solver=jd.Exact()))).axes[0]
     assert axes.get_title() == "distance 0"
     assert pdist(axes.collections[-1].get_offsets()).min() > 0.5
+
+
+def test_the_blanks_have_the_rest_of_a_tree_movers_distance():
+    g, h = nx.path_graph(3), nx.path_graph(5)
+    solution = jd.solve(g, h, metric=jd.TreeMover(), solver=jd.Exact())
+    axes = rendered(jd.plot.pair(g, h, solution)).axes[0]
+    blanks, left, right = (x.get_array() for x in axes.collections if x.get_array() is not None)
+    assert solution.value == 14
+    np.testing.assert_allclose([left.sum(), right.sum(), blanks[0]], [1 / 14, 1 / 14, 13 / 14])
