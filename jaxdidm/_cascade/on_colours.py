@@ -78,7 +78,7 @@ class ExactColours(_OnColours):
     def node_costs(self) -> np.ndarray:
         """The distances between the last colours."""
         with np.errstate(over="ignore"):
-            return _in_range(last_cost(self.metric, self.feature_cost(), self))
+            return in_range(last_cost(self.metric, self.feature_cost(), self))
 
     def between_graphs(self, cost: np.ndarray) -> np.ndarray:
         moves = ground(self.metric, cost, last=True)
@@ -86,7 +86,7 @@ class ExactColours(_OnColours):
 
     def neighbourhoods(self, level: int, ground: Ground, kept: Array, weight: Array) -> Array:
         sides = self.rows.neighbourhoods[level - 1], self.columns.neighbourhoods[level - 1]
-        _in_range(ground.cost)
+        in_range(ground.cost)
         if not self.postpones or level < self.metric.depth:
             return self.solve(ground, *sides)
         self.pending = exact.postponed(ground, *sides, kept, weight, self.rows.has_blank)
@@ -193,7 +193,7 @@ def gains_by_laziness(metric: Metric, *sides: tuple[int, np.ndarray]) -> bool:
     return bool(gains) and not metric.rule().prokhorov
 
 
-def _in_range(costs: np.ndarray) -> np.ndarray:
+def in_range(costs: np.ndarray) -> np.ndarray:
     if not costs.max() < 1e300:
         raise ValueError("the costs overflow float64; scale the features or the weights down")
     return costs

@@ -1,12 +1,15 @@
 """`node_distances`: chosen rows and columns of the last cost matrix."""
 
+import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxdidm import _memory
 from jaxdidm._arrays import is_traced
-from jaxdidm._cascade.on_colours import ExactColours
+from jaxdidm._cascade.on_colours import ExactColours, in_range
+from jaxdidm._cascade.recurrence import levels
 from jaxdidm._cascade.solve import NAMES, checked_pair, chosen_solver
 from jaxdidm._colours.colouring import Colouring, colour, pack
 from jaxdidm._graph.graph import GraphLike
@@ -43,7 +46,6 @@ def node_distances(
         >>> jd.node_distances(path, rows=[0], metric=jd.DIDM(depth=1, normalize=1))
         array([[0., 1., 1., 0.]])
     """
-    workers = Exact()._workers()
     chosen_solver(metric, Exact())
     budget = _memory.parse_size(memory_budget, "memory_budget")
     graphs = checked_pair(g, g if h is None else h, metric)
@@ -63,23 +65,8 @@ def node_distances(
         colours = colouring.nodes.points[(np.cumsum(real) - 1)[nodes[places]]]
         sides.append(_Nodes.among(colouring, colours, places))
     result = np.zeros(shape)
-    waiting = [(sides[0], sides[1])] if all(len(side.places) for side in sides) else []
-    while waiting:
-        first, second = pair = waiting.pop()
-        if _bytes(pair) <= budget:
-            cost = ExactColours(metric, first.colouring, second.colouring, workers).node_costs()
-            _fill(result, cost, first, second, budget)
-            continue
-        # Halves share the nodes that both reach, so take the cut that repeats the least work.
-        cuts = [[(half, second) for half in first.halves()], [(first, x) for x in second.halves()]]
-        if not any(cuts):
-            raise ValueError(
-                f"the neighbourhoods of nodes {chosen[first.places[0]]} and "
-                f"{chosen_columns[second.places[0]]} need {_memory.format_size(_bytes(pair))}, "
-                f"over the memory budget of {_memory.format_size(budget)}; raise it, or lower the "
-                "depth"
-            )
-        waiting += min(filter(None, cuts), key=lambda cut: sum(map(_bytes, cut)))
+    if all(len(side.places) for side in sides):
+        _fill(result, sides[0], sides[1], metric, budget)
     return result
 
 
@@ -103,19 +90,61 @@ class _Nodes(NamedTuple):
         return [self.among(self.colouring, self.colours[x], self.places[x]) for x in parts]
 
 
-def _bytes(pair: tuple[_Nodes, _Nodes]) -> int:
-    return (
-        _memory.TABLE_BYTES["exact"] * pair[0].colouring.table_size * pair[1].colouring.table_size
-    )
-
-
-def _fill(result: np.ndarray, cost: np.ndarray, rows: _Nodes, columns: _Nodes, budget: int) -> None:
-    """In steps, since nodes may far outnumber their colours."""
+def _fill(result: np.ndarray, rows: _Nodes, columns: _Nodes, metric: Metric, budget: int) -> None:
+    """Each level is cut by itself, since the one below has far more nodes and may not fit."""
+    if (needed := _bytes((rows, columns))) > budget:
+        # Halves share the nodes that both reach, so take the cut that repeats the least work.
+        cuts = [[(half, columns) for half in rows.halves()], [(rows, x) for x in columns.halves()]]
+        if not any(cuts):
+            raise ValueError(
+                f"two nodes' neighbourhoods need {_memory.format_size(needed)}, and "
+                f"{_memory.format_size(budget)} of the memory budget is left for them; raise it"
+            )
+        for pair in min(filter(None, cuts), key=lambda cut: sum(map(_bytes, cut))):
+            _fill(result, *pair, metric, budget)
+        return
+    cost = _table(rows.colouring, columns.colouring, metric, budget)
+    # In steps, since nodes may far outnumber their colours.
     step = 1 + budget // (_memory.TABLE_BYTES["exact"] * len(columns.places))
     for start in range(0, len(rows.places), step):
         own = slice(start, start + step)
         block = cost[np.ix_(rows.colours[own], columns.colours)]
         result[np.ix_(rows.places[own], columns.places)] = block
+
+
+def _table(rows: Colouring, columns: Colouring, metric: Metric, budget: int) -> np.ndarray:
+    """The costs between their last colours."""
+    depth = len(rows.parents)
+    step = ExactColours(metric, _last_step(rows), _last_step(columns), Exact()._workers())
+    if not depth:
+        return metric.level_weight(0) * step.feature_cost()
+    below = [side.at_depth(depth - 1) for side in (rows, columns)]
+    first, second = (_Nodes.among(x, *[np.arange(x.num_colours)] * 2) for x in below)
+    before = np.empty((len(first.places), len(second.places)))
+    _fill(before, first, second, metric, budget - before.nbytes)
+    features = step.feature_cost() if metric.rule().adds_to == "first" else np.zeros((1, 1))
+    _, next_level, weights = levels(metric, features, step)
+    with np.errstate(over="ignore"):
+        return in_range(next_level(before, 1, weights[depth - 1]))
+
+
+def _last_step(colouring: Colouring) -> Colouring:
+    """One round, from the level before the last."""
+    depth = len(colouring.parents)
+    if depth < 2:
+        return colouring
+    return dataclasses.replace(
+        colouring,
+        features=colouring.features[colouring.ancestors(0, depth - 1)],
+        parents=colouring.parents[-1:],
+        neighbourhoods=colouring.neighbourhoods[-1:],
+        arrivals=colouring.arrivals[-1:],
+    )
+
+
+def _bytes(pair: tuple[_Nodes, _Nodes]) -> int:
+    sizes = (_last_step(side.colouring).table_size for side in pair)
+    return _memory.TABLE_BYTES["exact"] * math.prod(sizes)
 
 
 def _positions(given: Any, count: int, name: str) -> np.ndarray:

@@ -9,7 +9,8 @@ from jaxdidm._solvers.problem import Ragged
 @kernel
 def merge_by_colour(measures: Ragged, colours: np.ndarray) -> tuple[np.ndarray, ...]:
     """The same measures over colours in place of nodes, each sorted by colour."""
-    sums, lost = np.zeros(len(colours)), np.zeros(len(colours))
+    count = colours.max() + 1 if len(colours) else 0
+    sums, lost = np.zeros(count), np.zeros(count)
     offsets = np.zeros_like(measures.offsets)
     points, masses = np.empty_like(measures.points), np.empty_like(measures.masses)
     used = 0

@@ -1,6 +1,7 @@
 import pytest
 
 from jaxdidm import _memory
+from jaxdidm._collections import search
 from jaxdidm._collections.tiles import Recipe
 
 
@@ -21,3 +22,11 @@ def solved(monkeypatch):
 def machine_of(monkeypatch):
     """Pretends that the machine has this many bytes of memory."""
     return lambda size: monkeypatch.setattr(_memory, "host_memory", lambda: size)
+
+
+@pytest.fixture(params=["chosen", "bounds"])
+def each_way(request, monkeypatch):
+    """Sets as small as the tests' would be searched through their matrix."""
+    if request.param == "bounds":
+        monkeypatch.setattr(search, "_FEWEST_PAIRS", 0)
+        monkeypatch.setattr(search, "_MOST_EFFORT", 1e9)

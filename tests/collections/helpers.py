@@ -13,6 +13,17 @@ FIELDS = ("value", "lower", "upper", "converged")
 # Budgets that cut `molecules(30)` and `specks(12)` into dozens of tiles.
 SMALL_EXACT = {"solver": jd.Exact(), "memory_budget": "200kB"}
 SMALL_SINKHORN = {"solver": jd.Sinkhorn(), "memory_budget": "16kB"}
+METRICS = [
+    jd.DIDM(0),
+    jd.DIDM(2),
+    jd.DIDM(5, "degree", True),
+    jd.DIDM(2, 1.0, level_weights=[0.1, 3.0]),
+    jd.DIDM(2, edge_features=True),
+    jd.TreeMover(3, [5.0, 1.0, 0.1]),
+    jd.WL(3),
+    jd.Boker(3),
+    jd.Prokhorov(2),
+]
 
 
 def molecule(rng, size, bonds=False):

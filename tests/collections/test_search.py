@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxdidm as jd
-from jaxdidm._collections.ladder import Rung
+from jaxdidm._collections.ladder import Climb
 from tests import strategies
-from tests.collections.helpers import molecules, points
+from tests.collections.helpers import METRICS, molecule, molecules, points
+
+pytestmark = pytest.mark.usefixtures("each_way")
 
 
 def assert_as_the_matrix(queries, graphs, k, metric, **options):
@@ -31,21 +33,7 @@ def assert_as_the_matrix(queries, graphs, k, metric, **options):
     np.testing.assert_allclose(matches.distances, ranked[inside], atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "metric",
-    [
-        jd.DIDM(0),
-        jd.DIDM(2),
-        jd.DIDM(5, "degree", True),
-        jd.DIDM(2, 1.0, level_weights=[0.1, 3.0]),
-        jd.DIDM(2, edge_features=True),
-        jd.TreeMover(3, [5.0, 1.0, 0.1]),
-        jd.WL(3),
-        jd.Boker(3),
-        jd.Prokhorov(2),
-    ],
-    ids=repr,
-)
+@pytest.mark.parametrize("metric", METRICS, ids=repr)
 def test_searches_give_what_the_full_matrix_would(metric):
     graphs = molecules(60, bonds=True)
     assert_as_the_matrix(molecules(5, seed=1, bonds=True) + graphs[:2], graphs, 4, metric)
@@ -89,28 +77,32 @@ def test_a_radius_of_0_finds_renumbered_copies():
     assert found.indices.tolist() == np.roll(found.queries, len(graphs)).tolist()
 
 
+@pytest.mark.parametrize("each_way", ["chosen"], indirect=True)
 def test_nci1_is_searched_with_few_full_solves(data_folder, monkeypatch):
-    graphs, full, solve = jd.io.read(data_folder / "NCI1").graphs, [], Rung.solve
-
-    def counting(rung, *arguments):
-        values = solve(rung, *arguments)
-        full.append(len(values) * (rung.metric.depth == 2))
-        return values
-
+    graphs, climbs, run = jd.io.read(data_folder / "NCI1").graphs, [], Climb.run
     assert_as_the_matrix(graphs[::1500], graphs, 10, jd.DIDM())
-    monkeypatch.setattr(Rung, "solve", counting)
+    monkeypatch.setattr(Climb, "run", lambda climb: climbs.append(climb) or run(climb))
     jd.nearest(graphs[::200], graphs, k=10)
-    assert 0 < sum(full) < 0.02 * len(graphs[::200]) * len(graphs)
+    assert len(climbs) == len(graphs[::200])
+    assert 0 < np.mean([climb.effort for climb in climbs]) < 0.02 * len(graphs)
+
+
+@pytest.mark.parametrize("metric", [x for x in METRICS if x.rule().features], ids=repr)
+def test_with_continuous_features(metric):
+    rng = np.random.default_rng(0)
+    graphs = [molecule(rng, size, bonds=True) for size in rng.integers(6, 12, 24).tolist()]
+    graphs = [g.replace(features=rng.random((g.num_nodes, 2))) for g in graphs]
+    assert_as_the_matrix(graphs[:3], graphs, 3, metric)
 
 
 def test_memory_does_not_grow_with_queries_times_graphs():
-    graphs, solver = points(*range(5000)), jd.Exact(threads=1)
+    graphs, options = points(*range(5000)), {"solver": jd.Exact(threads=1), "memory_budget": "1MB"}
     jd.nearest(graphs[:1], graphs[:2], k=1)
     peaks = []
     for count in (2, 150):
         tracemalloc.start()
         try:
-            found = jd.nearest(graphs[:count], graphs, k=1, metric=jd.DIDM(0), solver=solver)
+            found = jd.nearest(graphs[:count], graphs, k=1, metric=jd.DIDM(0), **options)
             peaks.append(tracemalloc.get_traced_memory()[1])
         finally:
             tracemalloc.stop()
