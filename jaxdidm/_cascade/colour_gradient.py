@@ -41,12 +41,18 @@ class Tables(NamedTuple):
         """Without padding."""
         dtype = working_dtype()
         return cls(
-            colouring.features.astype(dtype),
+            np.asarray(colouring.features, dtype),
             [parents.astype(np.int32) for parents in colouring.parents],
             [_in_slots(measures) for measures in colouring.neighbourhoods],
             [(x.colours.astype(np.int32), x.features.astype(dtype)) for x in colouring.arrivals],
             _in_slots(colouring.graphs),
         )
+
+    @property
+    def table_size(self) -> int:
+        """The most rows in one of the cost tables."""
+        parts = self.features, *self.parents, *(colours for colours, _ in self.arrivals)
+        return max(part.shape[0] for part in parts)
 
     def padded_like(self, shapes: "Tables") -> "Tables":
         """Padding is empty measures of colour 0, which no real measure touches."""
@@ -193,7 +199,7 @@ def _backward(kind: _Kind, arguments: Any, weights: Array) -> tuple[Ground, Any,
     if kind.symmetric:
         weights = jnp.triu(weights) + jnp.triu(weights.T, 1)
     if isinstance(solver, Exact):
-        return callback.pull_back(solver, ground, rows, columns, weights, False).ground, None, None
+        return callback.plans(solver, ground, rows, columns, weights), None, None
     share = tuning.SHARP_SHARE if kind.last else tuning.GRADIENT_SHARES[1]
     target = solver._target(share, kept, weight)
     _, slopes = _sinkhorn(kind, solver, ground, rows, columns, weights != 0, target, weights)

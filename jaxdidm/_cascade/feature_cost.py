@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from jaxdidm._arrays import Array, is_traced, round_up, usual_settings
 from jaxdidm._graph.codes import Codes, Features
+from jaxdidm._metrics.learned_cost import LearnedCost, length
 
 Cost = Callable[[Array, Array], Array]
 
@@ -18,8 +19,7 @@ _BLOCK = 256  # a user's cost runs on blocks of one shape, so it compiles once
 
 def euclidean(first: Array, second: Array) -> Array:
     """From differences, since a Gram matrix loses small distances. The slope at 0 is 0."""
-    squared = jnp.sum((first - second) ** 2)
-    return jnp.where(squared == 0, 0.0, jnp.sqrt(jnp.where(squared == 0, 1.0, squared)))
+    return length(first - second)
 
 
 def on_device(
@@ -38,6 +38,8 @@ def on_host(cost: Cost | None, rows: Features, columns: Features) -> Float[np.nd
     """In float64, whatever JAX's setting, unless the function takes only float32."""
     if cost is None:
         return _euclidean_on_host(rows, columns)
+    if isinstance(cost, LearnedCost):
+        return _euclidean_on_host(*(cost.weighted(np.asarray(x, float)) for x in (rows, columns)))
 
     def costs(dtype: Any) -> np.ndarray:
         with jax.enable_x64(dtype == np.float64), jax.ensure_compile_time_eval(), usual_settings():
@@ -86,7 +88,9 @@ def doubt(cost: Float[Array, "n m"], rows: Array, columns: Array) -> Float[Array
 
 def require_symmetric(cost: Cost | None, features: Features) -> None:
     """Refuse a cost with which half of a square matrix would not give the other half."""
-    for start in range(0, len(features) * (cost is not None), _BLOCK):
+    if cost is None or isinstance(cost, LearnedCost):
+        return
+    for start in range(0, len(features), _BLOCK):
         own, later = features[start : start + _BLOCK], features[start:]
         forth, back = on_host(cost, own, later), on_host(cost, later, own).T
         # A cost may round in float32 inside.

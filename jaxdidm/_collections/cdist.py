@@ -22,6 +22,7 @@ from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DEFAULT_METRIC, DIDM
 from jaxdidm._solvers.exact.solver import Exact
 
+_JOB = "cdist of {:,} x {:,} graphs"
 _REMEDY = "take smaller batches, or use pairwise outside jit and grad"
 
 
@@ -66,13 +67,13 @@ def cdist(
         traced_cost = feature_cost.closes_over_tracers(rule.cost, features)
     if not (traced_cost or is_traced(metric, solver)):
         return jnp.asarray(pairwise(*sides, metric=metric, solver=solver).value, working_dtype())
-    folded = with_concrete_masses(metric)
+    folded = _with_concrete_masses(metric)
     if folded is None:
         return _pooled(sides, metric, solver)
     return _on_colours(sides, folded, solver, traced_cost)
 
 
-def with_concrete_masses(metric: Metric) -> Metric | None:
+def _with_concrete_masses(metric: Metric) -> Metric | None:
     """The same metric with no traced number in its masses, which decide the colours; or None."""
     if type(metric) is DIDM and is_traced(metric.normalize):
         # Transport is homogeneous in the masses, so the normaliser is a factor on each level.
@@ -109,7 +110,7 @@ def _on_colours(sides: list[Any], metric: Metric, solver: Solver, traced_cost: b
         raise ValueError(f"edge feature widths differ between the two sides: {tuple(widths)}")
     shape = rows.graphs.size, columns.graphs.size
     entries = max(rows.table_size * columns.table_size, shape[0] * shape[1])
-    _require_room(entries * (metric.depth + 1), shape, solver)
+    require_room(entries * (metric.depth + 1), _JOB.format(*shape), solver, _REMEDY)
     if len(sides) == 1 and not traced_cost:
         feature_cost.require_symmetric(metric.rule().cost, rows.features)
     tables = [Tables.of(colouring) for colouring in colourings]
@@ -130,7 +131,8 @@ def _pooled(sides: list[Any], metric: Metric, solver: Solver) -> Array:
     matrix = jnp.zeros(shape, working_dtype())
     if not len(places[0]):
         return matrix
-    _require_room(len(places[0]) * stacks[0].num_nodes * stacks[-1].num_nodes, shape, solver)
+    entries = len(places[0]) * stacks[0].num_nodes * stacks[-1].num_nodes
+    require_room(entries, _JOB.format(*shape), solver, _REMEDY)
     pairs = [
         jax.tree.map(lambda leaf, chosen=chosen: leaf[chosen], side)
         for side, chosen in zip((stacks[0], stacks[-1]), places, strict=True)
@@ -140,7 +142,6 @@ def _pooled(sides: list[Any], metric: Metric, solver: Solver) -> Array:
     return matrix + matrix.T if len(sides) == 1 else matrix
 
 
-def _require_room(entries: int, shape: tuple[int, int], solver: Solver) -> None:
+def require_room(entries: int, job: str, solver: Solver, remedy: str) -> None:
     if isinstance(solver, Exact) or jax.default_backend() == "cpu":  # a device reports its own lack
-        needed = _memory.TABLE_BYTES[solver_name(solver)] * entries
-        _memory.require_host(needed, f"cdist of {shape[0]:,} x {shape[1]:,} graphs", _REMEDY)
+        _memory.require_host(_memory.TABLE_BYTES[solver_name(solver)] * entries, job, remedy)

@@ -2,21 +2,63 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import ClassVar
 
 import jax.numpy as jnp
 
-from jaxdidm._arrays import Array
+from jaxdidm._arrays import Array, is_traced, namespace
 from jaxdidm._settings import Settings, checked_numbers
 
 
 @dataclasses.dataclass(frozen=True)
 class LearnedCost(Settings):
-    """The sum of the columns' differences, each times its weight."""
+    """The Euclidean distance after each feature column is multiplied by its weight.
+
+    Attributes:
+        weights: one for each column.
+        names: the columns' names, where they were known.
+    """
 
     weights: Sequence[float]
+    names: Sequence[str] | None = None
+
+    _static: ClassVar = ("names",)
 
     def __post_init__(self) -> None:
-        self._set("weights", checked_numbers(self.weights, "weights"))
+        if not is_traced(self.weights):
+            self._set("weights", checked_numbers(self.weights, "weights"))
+        if self.names is not None:
+            self._set("names", tuple(self.names))
+            if len(self.names) != len(self.weights) or {*map(type, self.names)} != {str}:
+                raise ValueError(f"names must be {len(self.weights)} strings, one for each weight")
 
     def __call__(self, first: Array, second: Array) -> Array:
-        return jnp.sum(jnp.asarray(self.weights, first.dtype) * abs(first - second))
+        return length(self.weighted(first - second))
+
+    def __str__(self) -> str:
+        return f"learned on {len(self.weights):,} columns"
+
+    def weighted(self, features: Array) -> Array:
+        if features.shape[-1] != len(self.weights):
+            raise ValueError(
+                f"the metric was learned on {len(self.weights):,} feature columns, and these "
+                f"graphs have {features.shape[-1]:,}; read them as the training graphs were read "
+                "(features=, or --features)"
+            )
+        xp = namespace(features)
+        return features * xp.broadcast_to(xp.asarray(self.weights, features.dtype), features.shape)
+
+    def require_names(self, names: Sequence[str], source: str) -> None:
+        """One-hot columns of two files can be equally many and still stand for other labels."""
+        for at, (own, other) in enumerate(zip(self.names or (), names, strict=False)):
+            if own != other:
+                raise ValueError(
+                    f"the metric was learned with {own!r} in feature column {at}, where {source} "
+                    f"has {other!r}; read it with the training graphs' features and labels"
+                )
+
+
+def length(vector: Array) -> Array:
+    """The Euclidean one. Its slope at 0 is 0."""
+    squared = jnp.sum(vector**2)
+    return jnp.where(squared == 0, 0.0, jnp.sqrt(jnp.where(squared == 0, 1.0, squared)))

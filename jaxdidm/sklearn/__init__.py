@@ -6,5 +6,6 @@ require("sklearn", "jaxdidm.sklearn")
 
 from jaxdidm.sklearn._distances import DistanceTransformer  # noqa: E402
 from jaxdidm.sklearn._kernel import KernelTransformer  # noqa: E402
+from jaxdidm.sklearn._learner import MetricLearner  # noqa: E402
 
-__all__ = ["DistanceTransformer", "KernelTransformer"]
+__all__ = ["DistanceTransformer", "KernelTransformer", "MetricLearner"]

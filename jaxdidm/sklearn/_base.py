@@ -1,10 +1,10 @@
-"""What both transformers share: the training graphs, and distances to them."""
+"""What the transformers share: the training graphs, and distances to them."""
 
 import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from jaxdidm._cascade.solve import chosen_solver
 from jaxdidm._collections.pairwise import pairwise
@@ -12,9 +12,10 @@ from jaxdidm._graph.graph import Graph
 from jaxdidm._graph.padding import as_list
 
 
-class GraphTransformer(TransformerMixin, BaseEstimator):
+class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     metric: Any
     solver: Any
+    graphs_: list[Graph]
 
     def set_params(self, **params: Any) -> Self:
         """As in scikit-learn. A name such as `metric__depth` replaces that field of the metric."""
@@ -40,18 +41,26 @@ class GraphTransformer(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _keep(self, graphs: Any) -> None:
+    @property
+    def _n_features_out(self) -> int:
+        """scikit-learn names the columns from this, which `set_output` needs."""
+        return len(self.graphs_)
+
+    def _fitted_metric(self) -> Any:
+        return self.metric
+
+    def _training(self, graphs: Any) -> list[Graph]:
         listed = self._listed(graphs)
         if not listed:
             raise ValueError("fit needs at least one graph")
-        self.graphs_ = listed
+        return listed
 
     def _within_training(self) -> np.ndarray:
-        return pairwise(self.graphs_, metric=self.metric, solver=self.solver).value
+        return pairwise(self.graphs_, metric=self._fitted_metric(), solver=self.solver).value
 
     def _to_training(self, graphs: Any) -> np.ndarray:
-        listed = self._listed(graphs)
-        return pairwise(listed, self.graphs_, metric=self.metric, solver=self.solver).value
+        listed, metric = self._listed(graphs), self._fitted_metric()
+        return pairwise(listed, self.graphs_, metric=metric, solver=self.solver).value
 
     def _listed(self, graphs: Any) -> list[Graph]:
         chosen_solver(self.metric, self.solver)

@@ -41,7 +41,7 @@ class DistanceTransformer(GraphTransformer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Keep the training graphs."""
-        self._keep(X)
+        self.graphs_ = self._training(X)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:

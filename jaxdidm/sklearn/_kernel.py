@@ -71,7 +71,7 @@ class KernelTransformer(GraphTransformer):
             distances = _checked_square(X)
             _require_room(len(distances))
         else:
-            self._keep(X)
+            self.graphs_ = self._training(X)
             _require_room(len(self.graphs_))
             distances = self._within_training().astype(np.float64, copy=False)
         self.gamma_ = _median_gamma(distances) if self.gamma == "median" else float(self.gamma)
@@ -101,6 +101,10 @@ class KernelTransformer(GraphTransformer):
         # This makes cross-validation cut the columns as well as the rows.
         tags.input_tags.pairwise = tags.input_tags.two_d_array = self.metric == "precomputed"
         return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._negative)
 
     def _repaired(self, rows: np.ndarray) -> np.ndarray:
         return rows - (rows @ self._negative) @ self._negative.T

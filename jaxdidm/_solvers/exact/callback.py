@@ -45,6 +45,21 @@ def pull_back(
     return _call(exact.pull_back, solver, slopes, ground, rows, columns, weights, **options)
 
 
+def plans(
+    solver: exact.Exact,
+    ground: Ground,
+    rows: Measures,
+    columns: Measures,
+    weights: Float[Array, "rows columns"],
+) -> Ground:
+    """The derivatives in the costs alone, which are the plans' weighted sum."""
+    return _call(_plans_of_one, solver, ground, ground, rows, columns, weights)
+
+
+def _plans_of_one(*problems: Any, workers: Workers) -> Ground:
+    return exact.pull_back(*problems, 0.0, workers, of_masses=False).ground
+
+
 def _solve_one(ground: Ground, rows: Ragged, columns: Ragged, **options: Any) -> np.ndarray:
     return exact.solve_all(ground, rows.without_zeros(), columns.without_zeros(), **options)
 

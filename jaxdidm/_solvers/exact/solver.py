@@ -110,6 +110,7 @@ def pull_back(
     tie_tolerance: float,
     workers: Workers,
     unit_masses: bool = False,
+    of_masses: bool = True,
 ) -> Slopes:
     """The derivatives of `sum(weights * values)` in the ground costs and in each slot's mass.
 
@@ -120,6 +121,10 @@ def pull_back(
 
     ground, weights = _for_kernel(ground), np.array(weights, np.float64, order="C")
     rows, columns = row_slots.without_zeros(), column_slots.without_zeros()
+    if not of_masses:
+        row_slots, column_slots = (
+            Ragged(0 * own.offsets, own.points[:0], own.masses[:0]) for own in (rows, columns)
+        )
     problems = np.argwhere(weights != 0).copy(order="C")
     entries = (rows.widths[problems[:, 0]] + 1) * (columns.widths[problems[:, 1]] + 1)
     calls = np.array_split(problems, 1 + entries.sum() // _ENTRIES_PER_CALL)
