@@ -156,6 +156,7 @@ def _groups(space: Space, distances: np.ndarray, progress: bool | None) -> np.nd
     if len(distances) == len(space.graphs):
         return np.array([np.argmax(row <= tie_limit(0)) for row in distances])
     generated = np.unique(space.kinds[space.sizes[0] :])
-    same = space.within(space.examples, progress)(space.examples[generated], 0.0)
+    queries = space.take(space.examples[generated])
+    same = space.index(space.examples).within(queries, radius=0, **space.options(progress))
     ends = np.array([generated[same.queries], same.indices])
     return components(len(space.examples), ends)[space.kinds]

@@ -98,7 +98,7 @@ def medoids(
         return _of_matrix(space.matrix(np.arange(count), progress), k, random)
     sample = np.sort(random.permutation(count)[: min(sample_size, fitting)])
     indices = sample[_of_matrix(space.matrix(sample, progress), k, random).indices]
-    found = space.nearest(indices, 1, progress)(space.examples)
+    found = space.index(indices).nearest(space.take(space.examples), k=1, **space.options(progress))
     return _assigned(indices, found.indices[space.kinds, 0], found.distances[space.kinds, 0])
 
 

@@ -1,7 +1,6 @@
 """Graphs under one metric and memory budget: their matrices and their searches."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from jaxdidm import _memory
 from jaxdidm._cascade.feature_cost import require_symmetric
 from jaxdidm._cascade.solve import chosen_solver
+from jaxdidm._collections.index import Index
 from jaxdidm._collections.inputs import listed_sides
 from jaxdidm._collections.pairwise import pairwise
-from jaxdidm._collections.search import Matches, Neighbours, nearest, within
 from jaxdidm._collections.tiles import require_budget, table_sizes
 from jaxdidm._colours.colouring import colour, pack, split
 from jaxdidm._graph.graph import Graph
@@ -69,26 +68,14 @@ class Space:
         return math.isqrt(self.room // 8)
 
     def matrix(self, chosen: np.ndarray, progress: bool | None) -> np.ndarray:
-        return pairwise(self._take(chosen), progress=progress, **self._options()).value
+        options = self.options(progress)
+        return pairwise(self.take(chosen), metric=self.metric, **options).value
 
-    def nearest(
-        self, among: np.ndarray, k: int, progress: bool | None
-    ) -> Callable[[np.ndarray], Neighbours]:
-        graphs = self._take(among)
-        return lambda queries: nearest(
-            self._take(queries), graphs, k=k, progress=progress, **self._options()
-        )
+    def index(self, chosen: np.ndarray) -> Index:
+        return Index(self.take(chosen), metric=self.metric)
 
-    def within(
-        self, among: np.ndarray, progress: bool | None
-    ) -> Callable[[np.ndarray, float], Matches]:
-        graphs = self._take(among)
-        return lambda queries, radius: within(
-            self._take(queries), graphs, radius=radius, progress=progress, **self._options()
-        )
+    def take(self, chosen: np.ndarray) -> list[Graph]:
+        return [self.graphs[position] for position in chosen.tolist()]
 
-    def _take(self, chosen: np.ndarray) -> list[Graph]:
-        return [self.graphs[index] for index in chosen.tolist()]
-
-    def _options(self) -> dict[str, Any]:
-        return {"metric": self.metric, "solver": self.solver, "memory_budget": self.room}
+    def options(self, progress: bool | None) -> dict[str, Any]:
+        return {"solver": self.solver, "memory_budget": self.room, "progress": progress}

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from jaxdidm._arrays import whole_number
+from jaxdidm._collections.index import Index
 from jaxdidm._collections.inputs import progress_bar
 from jaxdidm._graph.graph import GraphLike
 from jaxdidm._metrics.base import Metric
@@ -137,8 +138,9 @@ def _widest_cut(
     batch_size = max(1, min(batch_size, space.room // (_LINK_BYTES * count)))
     with progress_bar(progress, count, "query") as bar:
         # The bound starts far too high, and wide searches prune little, so a guess caps them.
-        guess = _guess(space, wanted, random)
-        caps, within = [guess, 2 * guess, np.inf], space.within(space.examples, False)
+        index = space.index(space.examples)
+        guess = _guess(space, index, wanted, random)
+        caps = [guess, 2 * guess, np.inf]
         while True:
             cut = forest.widest_cut(wanted, slack)
             radius = min(cut.gap, caps[0], np.finfo(float).max / 2)
@@ -149,15 +151,16 @@ def _widest_cut(
                 continue
             bar.total = bar.n + int(is_open.sum())
             batch = order[is_open[order]][:batch_size]
-            found = within(space.examples[batch], radius)
+            queries = space.take(space.examples[batch])
+            found = index.within(queries, radius=radius, **space.options(False))
             forest.add(np.array([batch[found.queries], found.indices]), found.distances)
             searched[batch] = radius
             bar.update(len(batch))
 
 
-def _guess(space: Space, wanted: int, random: np.random.Generator) -> float:
+def _guess(space: Space, index: Index, wanted: int, random: np.random.Generator) -> float:
     if len(space.examples) <= _PILOT:
         return np.inf
     pilot = random.choice(space.examples, _PILOT, replace=False)
-    to_nearest = space.nearest(space.examples, 2, False)(pilot).distances[:, 1]
+    to_nearest = index.nearest(space.take(pilot), k=2, **space.options(False)).distances[:, 1]
     return float(np.quantile(to_nearest, 1 - _LONELY_SHARE * wanted / len(space.graphs)))
