@@ -15,7 +15,12 @@ from experiments._report import panels, read_dataset, save_figure, write_table
 LEVEL = 0.05
 SIZE = 20  # graphs in each set
 LEVEL_TRIALS, SHUFFLE_TRIALS, POWER_TRIALS = 200, 100, 20
-OURS = ("with structure", "plain")
+# Whether each of our tests adds structure features, and its metric.
+OURS = {
+    "structure, normalize=4": (True, jd.DIDM(normalize=4)),
+    "structure": (True, jd.DIDM()),
+    "plain": (False, jd.DIDM()),
+}
 
 
 class Sample(NamedTuple):
@@ -112,8 +117,10 @@ def rejections(pairs: Iterator[list[list[Sample]]], trials: int) -> dict[str, fl
         plain = [[jd.Graph.from_dense(*graph) for graph in own] for own in sets]
         richer = [[jd.refinement.with_structure(graph) for graph in own] for own in plain]
         row = {
-            name: jd.sets.compare(*graphs, seed=seed, progress=False).p_value
-            for name, graphs in zip(OURS, (richer, plain), strict=True)
+            name: jd.sets.compare(
+                *(richer if structure else plain), metric=metric, seed=seed, progress=False
+            ).p_value
+            for name, (structure, metric) in OURS.items()
         }
         rows.append(row | _mmd.p_values(*([g.adjacency for g in own] for own in sets), seed))
     return {name: 100 * float(np.mean([row[name] < LEVEL for row in rows])) for name in rows[0]}
@@ -122,16 +129,16 @@ def rejections(pairs: Iterator[list[list[Sample]]], trials: int) -> dict[str, fl
 def draw(rows: list[dict[str, Any]], tests: list[str], path: Path) -> None:
     sources = list(dict.fromkeys(row["source"] for row in rows))
     figure, axes = panels(len(sources), len(CHANGES), sharey=True)
+    styles = ["ko-", "ko--", "ko:", *(f"C{colour}.{line}" for colour in range(3) for line in ":-")]
     for (i, j), axis in np.ndenumerate(axes):
         source, change = sources[i], list(CHANGES)[j]
         own = [row for row in rows if (row["source"], row["change"]) == (source, change)]
-        for place, test in enumerate(tests):
-            style = {"color": "k", "lw": 2} if test in OURS else {"color": f"C{place // 2 - 1}"}
+        for test, style in zip(tests, styles, strict=True):
             points = [row["strength"] for row in own], [row[test] for row in own]
-            axis.plot(*points, ("o-", "o:")[place % 2], ms=3, label=test, **style)
+            axis.plot(*points, style, ms=4, lw=2 if test in OURS else 1, label=test)
         axis.set(title=change, xlabel="strength", ylim=(-3, 103))
         axes[i, 0].set_ylabel(f"{source}: found (%)")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=8)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     save_figure(figure, path)
 
 
