@@ -27,7 +27,8 @@ def comparison(
 ) -> "Figure":
     """Both sets on one map, beside the three graphs of each that are furthest from the other set.
 
-    Nodes of one colour have the same features; where there are over eight kinds, all are grey.
+    Nodes are coloured by their features, or, where those are of over eight kinds, by the columns
+    that hold only 0 and 1, such as labels. If that leaves too many kinds as well, all are grey.
 
     Args:
         real, generated: the two sets.
@@ -82,12 +83,15 @@ def comparison(
 
 def _node_colours(graphs: list[Graph]) -> list[Any]:
     """Of matplotlib's ten colours, the map has the first two."""
-    kinds: dict[bytes, str] = {}
-    rows = [np.asarray(graph.features, float) for graph in graphs]
-    colours = [
-        [kinds.setdefault(row.tobytes(), f"C{2 + len(kinds)}") for row in own] for own in rows
-    ]
-    return colours if 1 < len(kinds) <= 8 else ["0.6"] * len(graphs)
+    tables = [np.asarray(graph.features, float) for graph in graphs]
+    if len({table.shape[1] for table in tables}) == 1:
+        rows, ends = np.vstack(tables), np.cumsum([len(table) for table in tables[:-1]])
+        for columns in (slice(None), np.isin(rows, (0, 1)).all(axis=0)):
+            kinds: dict[bytes, str] = {}
+            own = [kinds.setdefault(x.tobytes(), f"C{2 + len(kinds)}") for x in rows[:, columns]]
+            if 1 < len(kinds) <= 8:
+                return [part.tolist() for part in np.split(own, ends)]
+    return ["0.6"] * len(graphs)
 
 
 def _draw_graph(axes: Any, graph: Graph, colours: Any) -> None:

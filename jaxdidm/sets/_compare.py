@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxdidm._arrays import whole_number
 from jaxdidm._collections.ladder import tie_limit
+from jaxdidm._collections.origin import Origin
 from jaxdidm._graph.graph import GraphLike
 from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DEFAULT_METRIC
@@ -77,7 +78,7 @@ def compare(
     see cycles as well as what the 1-WL test sees, pass graphs through `refinement.with_structure`.
 
     Args:
-        real, generated: lists or stacks of at least two graphs each.
+        real, generated: lists, stacks or `Dataset`s of at least two graphs each.
         metric: which distance.
         seed: for the permutations, and for the samples of large sets.
         permutations: how many shuffles. The least p-value is `1 / (1 + permutations)`.
@@ -103,6 +104,7 @@ def compare(
     neighbours = whole_number(neighbours, "neighbours", 1)
     sample_size = whole_number(sample_size, "sample_size", 2)
     space = Space(metric, solver, memory_budget, least=2, real=real, generated=generated)
+    _require_one_encoding(Origin.of(real), Origin.of(generated), space.metric)
     sizes = [min(size, sample_size) for size in space.sizes]
     if space.largest_matrix < 4:
         raise ValueError("the distances of four graphs do not fit the memory budget; raise it")
@@ -126,6 +128,19 @@ def compare(
         generated_sample=samples[1],
         distances=distances,
     )
+
+
+def _require_one_encoding(real: Origin | None, generated: Origin | None, metric: Metric) -> None:
+    """Two `Dataset`s that were read apart may give one column to different labels."""
+    rule = metric.rule()
+    if real and generated:
+        nodes = (real.features, real.encoding) != (generated.features, generated.encoding)
+        edges = real.edge_encoding != generated.edge_encoding
+        if (rule.features and nodes) or (rule.edge_features and edges):
+            raise ValueError(
+                "the feature columns of real and generated mean different things; "
+                "read both with io.read_together"
+            )
 
 
 def _energy_test(

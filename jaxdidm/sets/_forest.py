@@ -64,7 +64,8 @@ class Forest:
         def is_too_joined(links: int) -> bool:
             return not _reached(_totals(self._components(links)[1]), allowed)
 
-        links = bisect.bisect(range(len(self.lengths) + 1), False, zeros, key=is_too_joined) - 1
+        if is_too_joined(links := len(self.lengths)):
+            links = bisect.bisect(range(links), False, zeros, key=is_too_joined) - 1
         component, sizes = self._components(links)
         gap = float(self.lengths[links]) if links < len(self.lengths) else np.inf
         return Cut(gap=gap, component=component, sizes=sizes, allowed=allowed)

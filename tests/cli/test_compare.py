@@ -74,3 +74,12 @@ def test_the_figure_of_samples_shows_the_right_graphs():
         jd.plot.comparison(real[:2], generated, found)
     with pytest.raises(ValueError, match="generated has 6 graphs but 1 names"):
         jd.plot.comparison(real, generated, found, generated_names=["a"])
+
+
+def test_labels_still_colour_the_nodes_beside_structure_columns(tmp_path):
+    write_lines(tmp_path / "chains.jsonl", *(chain("C" * size + "O") for size in range(2, 8)))
+    graphs = jd.io.read(tmp_path / "chains.jsonl", features="structure").graphs
+    real, generated = graphs[:3], graphs[3:]
+    figure = jd.plot.comparison(real, generated, jd.sets.compare(real, generated))
+    *carbons, oxygen = map(tuple, figure.axes[4].collections[1].get_facecolors())
+    assert len(set(carbons)) == 1 and oxygen not in carbons

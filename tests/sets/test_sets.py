@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 import jaxdidm as jd
 from jaxdidm.sets import compare, medoids, split
 from tests import reference, strategies
+from tests.io.files import chain, write_lines
 
 # Small whole numbers make copies and ties.
 POINTS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 3)), min_size=2, max_size=9)
@@ -82,6 +83,16 @@ def test_copies_are_not_novel_and_the_same_means_at_distance_0(precision):
     assert (found.novelty, found.uniqueness, found.p_value) == (0, 0.5, 1)
 
 
+def test_sets_that_were_read_apart_are_refused_if_their_labels_differ(tmp_path):
+    paths = [tmp_path / "real.jsonl", tmp_path / "generated.jsonl"]
+    write_lines(paths[0], chain("CC"), chain("CN"))
+    write_lines(paths[1], chain("OO"), chain("OS"))
+    with pytest.raises(ValueError, match="read_together"):
+        compare(*map(jd.io.read, paths))
+    assert compare(*map(jd.io.read, paths), metric=jd.Boker()).novelty == 0
+    assert compare(*jd.io.read_together(paths)).novelty == 1
+
+
 @given(st.lists(strategies.graphs(max_nodes=3), min_size=4, max_size=4))
 def test_the_statistic_of_weighted_graphs_is_that_of_the_reference(plain):
     matrix = np.zeros((4, 4))
@@ -123,7 +134,7 @@ def test_medoids_of_a_precomputed_matrix_are_those_of_its_graphs():
 
 def test_medoids_and_split_keep_to_a_budget_that_the_matrix_would_pass():
     random = np.random.default_rng(0)
-    clusters = random.integers(3, size=600)
+    clusters = random.choice(3, size=600, p=[0.48, 0.48, 0.04])
     graphs = as_graphs(100 * clusters + random.normal(size=600))
     medoids(graphs[:3], 2, sample_size=2)  # imports and compiles
     tracemalloc.start()
