@@ -14,7 +14,7 @@ test: .venv/.installed
 
 test-torch: .venv/.installed
 	$(INSTALL) torch==2.13.0 torch_geometric
-	$(BIN)/python -m pytest tests/ecosystem/test_torch.py
+	$(BIN)/python -m pytest tests/ecosystem/test_torch*.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -14,6 +14,8 @@ import jaxdidm as jd
 from experiments._training import fit
 
 WIDTH, DEPTH, BATCH, RATE = 16, 2, 32, 0.02
+# A GIN's last bias must offset a sum over about this many nodes; Adam's steps alone are too short.
+BIAS_SCALE = 20
 LARGEST_IN_TRAINING = 64  # nodes; every graph of a batch is padded to the largest
 cross_entropy = optax.softmax_cross_entropy_with_integer_labels
 
@@ -104,7 +106,14 @@ def _trained(
     # The share rises over the first half: an untrained network's bounds would make it constant.
     shares = None if share is None else share * np.minimum(np.linspace(0, 2, task.steps), 1)
     data = task.stack, task.classes[task.small]
-    return fit(_loss, model, *data, steps=task.steps, rate=RATE, by_step=(batches, shares))
+    model = fit(_loss, model, *data, steps=task.steps, rate=RATE, by_step=(batches, shares))
+    return _with_scaled_bias(model)
+
+
+def _with_scaled_bias(model: jd.nn.MPNN) -> jd.nn.MPNN:
+    if not isinstance(model, jd.nn.GIN):
+        return model
+    return eqx.tree_at(lambda gin: gin.readout.bias, model, BIAS_SCALE * model.readout.bias)
 
 
 def _loss(
@@ -114,6 +123,7 @@ def _loss(
     places: jax.Array,
     share: jax.Array | None,
 ) -> jax.Array:
+    model = _with_scaled_bias(model)
     batch, classes = jax.tree.map(lambda leaf: leaf[places], (stack, classes))
     plain = jnp.mean(cross_entropy(jax.vmap(model)(batch), classes))
     if share is None:

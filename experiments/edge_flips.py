@@ -15,7 +15,7 @@ import jaxdidm as jd
 from experiments._flip_models import Task, blind_to_edges, certified_gin, pyg_gin
 from experiments._report import parse_arguments, read_dataset, save_figure, write_table
 
-PLANS = {"MUTAG": (10, 600), "PROTEINS": (3, 600), "NCI1": (1, 2000)}  # folds run, and steps
+PLANS = {"MUTAG": (10, 400), "PROTEINS": (2, 400), "NCI1": (1, 1500)}  # folds run, and steps
 SHARES = (0.01, 0.1, 0.5)
 LARGEST = 128  # nodes; trying every flip takes n^4 time
 PLOTTED_FLIPS = 6
@@ -108,6 +108,11 @@ def draw(runs: list[tuple[jd.nn.MPNN, list[jd.Graph], np.ndarray]]) -> Any:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse_arguments("edge_flips", __doc__, argv, datasets=list(PLANS))
     plans, shares = ({"MUTAG": (1, 60)}, SHARES[1:2]) if arguments.quick else (PLANS, SHARES)
+    trainers = [certified_gin] if arguments.quick else [certified_gin, blind_to_edges]
+    if importlib.util.find_spec("torch_geometric"):
+        trainers.append(pyg_gin)
+    else:
+        print("install torch and torch_geometric for the rows of pyg_gin")
     rows = []
     for name, (folds, steps) in plans.items():
         data = read_dataset(arguments, name)
@@ -117,11 +122,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         task = Task([data.graphs[index] for index in kept], classes, steps, shares)
         print(f"{name}: {len(kept):,} of {len(data.graphs):,} graphs have up to {largest} nodes")
         splits = [*StratifiedKFold(10, shuffle=True, random_state=0).split(kept, classes)][:folds]
-        trainers = [certified_gin] if arguments.quick else [certified_gin, blind_to_edges]
-        if name == "MUTAG" and importlib.util.find_spec("torch_geometric"):
-            trainers.append(pyg_gin)
-        elif name == "MUTAG":
-            print("install torch and torch_geometric for the rows of pyg_gin")
         for train in trainers:
             runs = [
                 (train(task, training, fold), [task.graphs[index] for index in test], classes[test])

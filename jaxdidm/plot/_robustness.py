@@ -49,6 +49,9 @@ def robustness(certificate: Any, attacks: Sequence[Any], labels: Any) -> "Figure
             f"graph {np.argmax(proved > survived)} is certified against the flips that broke it; "
             "certify and attack need the same model, graphs and value of directed"
         )
+    # A search that stopped short of its budget ran out of pairs, and a proof may cover them all.
+    pairs = [len(one.flips) if len(one.flips) < one.edge_flips else np.inf for one in attacks]
+    proved = np.where(proved >= pairs, np.inf, proved)
     # No attack makes more flips than its graph has pairs, however large its budget.
     budget = min(one.edge_flips for one in attacks)
     flips = np.arange(min(budget, max(one.graph.num_nodes for one in attacks) ** 2) + 1)

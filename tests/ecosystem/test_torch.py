@@ -79,3 +79,31 @@ def test_faults_are_named():
     ):
         with pytest.raises(ValueError, match=message):
             jd.io.from_pyg(data)
+
+
+def paths_batched():
+    def path(size):
+        return Data(torch.ones(size, 1), pyg.utils.from_networkx(nx.path_graph(size)).edge_index)
+
+    return Batch.from_data_list([path(3), path(4)])
+
+
+def assert_read_as(batch, adjacencies):
+    graphs = [jd.Graph.from_dense(adjacency) for adjacency in adjacencies]
+    np.testing.assert_array_equal(jd.stack(batch).to_dense(), jd.stack(graphs).to_dense())
+    distance = jd.pairwise(batch, solver=EXACT).value[0, 1]
+    assert distance == pytest.approx(jd.distance(*graphs, solver=EXACT))
+
+
+def test_edge_weights_set_after_batching_are_read():
+    batch = paths_batched()
+    batch.edge_weight = batch.edge_index.sum(dim=0).float()
+    above = np.diag([1.0, 3], 1), np.diag([7.0, 9, 11], 1)
+    assert_read_as(batch, [half + half.T for half in above])
+
+
+def test_edges_dropped_after_batching_stay_dropped():
+    batch = paths_batched()
+    batch.edge_index = batch.edge_index[:, batch.edge_index.min(dim=0).values % 4 != 0]
+    above = np.diag([0.0, 1], 1), np.diag([1.0, 0, 1], 1)
+    assert_read_as(batch, [half + half.T for half in above])
