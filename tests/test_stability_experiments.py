@@ -8,6 +8,7 @@ from experiments import (
     certified_training,
     correlation_blocks,
     correlation_datasets,
+    edge_flips,
     entropic,
     universality,
 )
@@ -64,6 +65,13 @@ def test_certified_training(output, data_folder):
     assert all(float(count) == 0 for count in rows["violations"].values())
     assert float(rows["paper_over_certificate"]["untrained"]) >= 10
     assert float(rows["certificate"]["penalty 0.001"]) < float(rows["certificate"]["no penalty"])
+
+
+def test_edge_flips(output, data_folder):
+    run(edge_flips, output, data_folder)
+    for row in table(output / "flips.csv"):
+        assert row["violations"] == "0"
+        assert float(row["certified"]) <= float(row["safe"]) <= float(row["accuracy"])
 
 
 def test_universality(output, data_folder):

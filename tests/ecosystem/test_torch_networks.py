@@ -1,6 +1,7 @@
 """`nn.from_pyg`, against the modules' own `forward`."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 import jaxdidm as jd
 from tests.nn.every_flip import check_certificates, plain_graph
 from tests.nn.helpers import COLUMNS, WIDTH, random_graph, reweighted
+from tests.test_docs import FENCED, ROOT, text_of
 
 torch = pytest.importorskip("torch")
 pyg = pytest.importorskip("torch_geometric")
@@ -209,6 +211,19 @@ def test_weights_that_the_layers_would_ignore_are_refused():
     model = jd.nn.from_pyg(gnn.SAGEConv(COLUMNS, 2))
     with pytest.raises(ValueError, match="edge_weights=False"):
         model(example(np.random.default_rng(0), weighted=True)[1])
+
+
+def test_the_guide_leads_from_a_model_to_the_plot(data_folder, tmp_path, monkeypatch):
+    shutil.copytree(data_folder / "MUTAG", tmp_path / "data" / "MUTAG" / "raw")  # so no download
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in FENCED.findall(text_of(ROOT / "docs" / "guides" / "edge-flips.md")):
+        if language == "py":
+            exec(code, names)
+    batch = pyg.data.Batch.from_data_list(names["test"])
+    pooled = gnn.global_add_pool(their_states([names["layers"]], batch), batch.batch)
+    assert names["proof"].predicted.tolist() == names["head"](pooled).argmax(dim=1).tolist()
+    assert (tmp_path / "flips.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_experiment_trains_and_imports_a_gin(data_folder, tmp_path, usual_promotion):

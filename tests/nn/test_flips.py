@@ -20,7 +20,6 @@ from tests.nn.helpers import (
     KEY,
     NODES,
     WIDTH,
-    as_sparse,
     build,
     linear,
     mlp,
@@ -215,7 +214,7 @@ def test_the_margins_have_the_gradient_of_finite_differences(float64):
 def test_sum_pooling_and_its_bound():
     rng = np.random.default_rng(0)
     model = reweighted(GIN, rng)
-    graphs = [as_sparse(plain_graph(rng)) for _ in range(4)]
+    graphs = [plain_graph(rng) for _ in range(4)]
     outputs = np.array([model(graph) for graph in graphs])
     sums = [model.readout(model.node_states(graph).sum(axis=0)) for graph in graphs]
     assert_allclose(outputs, sums, rtol=1e-5)
@@ -224,11 +223,36 @@ def test_sum_pooling_and_its_bound():
     # Moving every feature alike attains the bound of a model that sums them.
     total = jd.nn.MPNN(1, [], pooling="sum")
     moved = PATH.replace(features=PATH.features / 2)
-    distance = jd.distance(PATH, moved, metric=total.metric, solver=jd.Exact())
+    distance = 0.5
     assert jd.nn.lipschitz_bound(total, 1.0, size=8) * distance == pytest.approx(4)
     assert total(PATH) - total(moved) == pytest.approx(4)
+    # With a second output of 0, the lead of 8 is gone once every feature has moved by 1.
+    readout = eqx.tree_at(
+        lambda layer: (layer.weight, layer.bias), linear(1, 2), (np.eye(2, 1), np.zeros(2))
+    )
+    classifier = jd.nn.MPNN(1, [], readout=readout, pooling="sum")
+    assert jd.nn.certified_radius(classifier, PATH, 1.0) == pytest.approx(1)
     with pytest.raises(ValueError, match="give size="):
         jd.nn.lipschitz_bound(total, 1.0)
+
+
+def test_the_plot_counts_right_answers_that_are_proved_or_unbroken():
+    pytest.importorskip("matplotlib")
+    # Proved to 2 and broken by 3; the same but wrong; a node alone, which no flip can touch.
+    graphs, labels = [PATH, PATH, jd.Graph.from_dense([[0]])], [1, 0, 0]
+    proof, attacks = jd.nn.certify(DEGREE, graphs), jd.nn.attack_edges(DEGREE, graphs, edge_flips=4)
+    loose = jd.nn.certify(DEGREE, graphs, feature_radius=0.2)
+    for certificate, expected in ((proof, [2, 2, 2, 1, 1]), (loose, [2, 2, 1, 1, 1])):
+        attacked, certified = jd.plot.robustness(certificate, attacks, labels).axes[0].lines
+        assert_allclose(attacked.get_ydata() * 3 / 100, [2, 2, 2, 1, 1])
+        assert_allclose(certified.get_ydata() * 3 / 100, expected)
+    for arguments, message in [
+        ((proof, attacks[:2], labels), "2 attacks"),
+        ((proof, attacks, [1, -1, 1]), "class numbers"),
+        ((jd.nn.certify(DEGREE, PATH), attacks, labels), "list or batch"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            jd.plot.robustness(*arguments)
 
 
 ARC = jd.Graph.from_dense([[0, 1], [0, 0]])
