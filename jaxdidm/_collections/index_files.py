@@ -121,6 +121,8 @@ def save(contents: Contents, given: str | os.PathLike[str], stamp: Stamp | None)
             for own in filter(_ARRAYS.fullmatch, os.listdir(folder)):
                 if (own == name) != done:
                     shutil.rmtree(folder / own, ignore_errors=True)
+            for scratch in folder.glob(".jaxdidm-*.tmp"):  # of a writer that was killed
+                scratch.unlink(missing_ok=True)
     return Stamp(folder, name)
 
 
