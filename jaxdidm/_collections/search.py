@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from jaxdidm import _memory
 from jaxdidm._collections.executors import solve_tiles
 from jaxdidm._collections.inputs import progress_bar
 from jaxdidm._collections.ladder import Climb, Ladder, limit_of, tie_limit
-from jaxdidm._collections.tiles import Recipe, require_budget, table_sizes
+from jaxdidm._collections.tiles import Block, Recipe, Tiling, require_budget, table_sizes
 from jaxdidm._colours.colouring import Colouring
 from jaxdidm._colours.histograms import Histograms
+from jaxdidm._graph.collection import runs
 from jaxdidm._metrics.base import Metric
 from jaxdidm._solvers.exact.solver import Exact
 
@@ -143,21 +144,36 @@ class Search:
         count, room = len(self.graphs), int(_ROWS_SHARE * self.budget)
         budget, step = max(least_budget, self.budget - room), max(1, room // (8 * count))
         recipe = Recipe(self.metric, self.solver, budget, np.dtype(np.float64))
-        everything, square = self.graphs.colouring(np.arange(count)), self.queries is None
-        square &= step >= count
-        for first in [0] if square else range(start, len(self), step):
-            chosen = np.arange(first, min(first + step, len(self)))
-            sides = (everything, None) if square else (self._taken(chosen), everything)
-            tiling, matrix = recipe.tiling(*sides), np.zeros((len(chosen), count))
-            tiles, wanted = tiling.tiles(), chosen[chosen >= start]
+        everything = self.graphs.colouring(np.arange(count))
+        if square := self.queries is None and step >= count:
+            first, tilings = 0, iter([recipe.tiling(everything, None)])
+        else:
+            queries = self._taken(np.arange(start, len(self)))
+            first, tilings = start, _in_bands(recipe.tiling(queries, everything), step)
+        for tiling in tilings:
+            chosen = np.sort(np.concatenate([block.indices for block in tiling.rows]))
+            matrix, tiles = np.zeros((len(chosen), count)), tiling.tiles()
+            wanted = chosen[chosen + first >= start] + first
             shares = np.diff(np.arange(len(tiles) + 1) * len(wanted) // max(1, len(tiles)))
             with contextlib.closing(solve_tiles(recipe, tiling, tiles, None)) as solved:
                 for (tile, parts), share in zip(solved, shares.tolist(), strict=True):
-                    matrix[np.ix_(tile.rows.indices, tile.columns.indices)] = parts["value"]
+                    rows = np.searchsorted(chosen, tile.rows.indices)
+                    matrix[np.ix_(rows, tile.columns.indices)] = parts["value"]
                     if square:
-                        matrix[np.ix_(tile.columns.indices, tile.rows.indices)] = parts["value"].T
+                        matrix[np.ix_(tile.columns.indices, rows)] = parts["value"].T
                     bar.update(share)
             yield from zip(wanted.tolist(), matrix[len(chosen) - len(wanted) :], strict=True)
+
+
+def _in_bands(tiling: Tiling, most_rows: int) -> Iterator[Tiling]:
+    """Parts of it with all the columns, and at most that many rows."""
+    blocks = []
+    for block in tiling.rows:
+        for at in range(0, len(block.indices), most_rows):
+            own = np.arange(len(block.indices))[at : at + most_rows]
+            blocks.append(Block(len(blocks), block.indices[own], block.colouring.take(own)))
+    for start, stop in runs(np.array([len(block.indices) for block in blocks]), most_rows):
+        yield Tiling(blocks[start:stop], tiling.columns)
 
 
 def _ranked(indices: np.ndarray, distances: np.ndarray, k: int | None) -> tuple[np.ndarray, ...]:

@@ -13,6 +13,8 @@ from tests.collections.helpers import METRICS
 from tests.core.helpers import edgeless, generic
 from tests.strategies import sparse
 
+pytestmark = pytest.mark.usefixtures("float64")
+
 SEEDS = st.integers(0, 2**32 - 1)
 
 
@@ -36,7 +38,7 @@ def test_continuous_features_are_lazy_and_match_the_definition(metric, expected,
     monkeypatch.setattr(solver, "postponed", lambda *given: calls.append(1) or postponed(*given))
     graphs = [jd.Graph.from_dense(x.adjacency, features=x.features) for x in plain]
     plain = [reference.PlainGraph.of(graph) for graph in graphs]
-    matrix = jd.pairwise(graphs[:1], graphs[1:], metric=metric, solver=jd.Exact(), dtype=np.float64)
+    matrix = jd.pairwise(graphs[:1], graphs[1:], metric=metric, solver=jd.Exact()).value
     assert calls
     np.testing.assert_allclose(matrix[0], [expected(plain[0], h) for h in plain[1:]], rtol=1e-9)
 
@@ -51,8 +53,8 @@ def test_lazy_or_not_the_values_are_the_same(seed, metric, coarse):
     for lazy in (False, True):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(on_colours, "gains_by_laziness", lambda *_, lazy=lazy: lazy)
-            options = {"metric": metric, "solver": jd.Exact(), "dtype": np.float64}
-            matrices.append(jd.pairwise([sparse(graph) for graph in plain], **options))
+            options = {"metric": metric, "solver": jd.Exact()}
+            matrices.append(jd.pairwise([sparse(graph) for graph in plain], **options).value)
     np.testing.assert_allclose(*matrices, rtol=1e-11, atol=1e-12)
 
 
@@ -67,6 +69,6 @@ def test_three_points_against_any_number(seed, size, coarse):
     for graph in plain:
         graph.node_weights = draw(graph.size).astype(float)
     graphs = [sparse(graph) for graph in plain]
-    matrix = jd.pairwise(graphs, graphs, metric=jd.DIDM(0), solver=jd.Exact(), dtype=np.float64)
+    matrix = jd.pairwise(graphs, graphs, metric=jd.DIDM(0), solver=jd.Exact()).value
     expected = reference.didm(*plain, 0)
     np.testing.assert_allclose([matrix[0, 1], matrix[1, 0]], expected, rtol=1e-9, atol=1e-12)
