@@ -27,7 +27,7 @@ def unshared(seed, count):
     [
         (jd.DIDM(2), reference.didm),
         (jd.DIDM(1, 1.0), lambda g, h: reference.didm(g, h, 1, 1.0)),
-        (jd.WL(2), reference.wl),
+        (jd.WL(2, 0.0), reference.wl),
         (jd.TreeMover(2), reference.tree_mover),
     ],
 )
