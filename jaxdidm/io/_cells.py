@@ -61,7 +61,7 @@ def numbers(cells: Sequence[str], place: Callable[[int], str], what: str) -> np.
 
 
 def warn_of_strays(cells: Sequence[str], place: Callable[[int], str], what: str) -> None:
-    """Text may be meant, but a little of it among numbers is more often a note or a slip."""
+    """A little text among numbers, or one word in two cases, may be meant but is often a slip."""
     strays = [row for row, cell in enumerate(cells) if cell and not is_number(cell)]
     if 0 < 3 * len(strays) <= sum(map(bool, cells)):
         warnings.warn(
@@ -69,6 +69,15 @@ def warn_of_strays(cells: Sequence[str], place: Callable[[int], str], what: str)
             f"though most are; every {what} is read as text",
             stacklevel=1,
         )
+    spellings: dict[str, str] = {}
+    for row in strays:
+        if (first := spellings.setdefault(cells[row].casefold(), cells[row])) != cells[row]:
+            warnings.warn(
+                f"{place(row)}: the {what}s {cells[row]!r:.40} and {first!r:.40} differ only in "
+                "letter case, and are read as two",
+                stacklevel=1,
+            )
+            break
 
 
 def labels(cells: Sequence[str], place: Callable[[int], str]) -> list[Label | None]:

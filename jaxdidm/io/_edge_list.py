@@ -109,7 +109,10 @@ class _Edges:
             if not source:
                 raise ValueError(f"{self._sheet.place(row)}: the source is missing")
             # A total or a note under the table must not become a node.
-            if not target and (weight or " " in source or (numbered and not source.isdecimal())):
+            if target:
+                continue
+            is_name = source.isdecimal() if numbered else any(map(str.isalnum, source))
+            if weight or " " in source or not is_name:
                 raise ValueError(f"{self._sheet.place(row)}: {source!r:.60} has no target")
         place, count = self._sheet.place, len(self._sheet)
         _cells.warn_of_strays(self._sources + self._targets, lambda at: place(at % count), "node")
