@@ -115,24 +115,26 @@ class Climb:
         """The positions of the bounds within reach, the least first, in batches that grow."""
         first, growth = _BATCHES[stage]
         first *= _SHALLOW if stage != "solved" and step + 1 < len(self.ladder.metrics) else 1
-        done = -np.inf
-        while done < self._reach:
+        places = None  # of the bounds that are left, once some have gone
+        while len(bounds):
             size, cut = len(bounds), np.inf
             if self.k is not None:
                 size = first * self.k * growth ** self._rounds[step, stage]
             if size < len(bounds):
                 stride = 1 if len(bounds) < _SAMPLED_FROM * size else 1 + size // _SAMPLED_FROM
-                sample = bounds[::stride]
-                sample = sample[sample > done]
-                if len(sample) > size // stride:
-                    cut = np.partition(sample, size // stride)[size // stride]
+                cut = np.partition(bounds[::stride], size // stride)[size // stride]
             self._rounds[step, stage] += bool(cut < self._reach)
-            batch = np.flatnonzero((bounds <= min(cut, self._reach)) & (bounds > done))
-            done = cut
+            batch = np.flatnonzero(bounds <= min(cut, self._reach))
             # Equal bounds all pass one cut, and most may be out of reach after the first few.
             for part in (batch[: 2 * size], batch[2 * size :]):
                 if len(part := part[bounds[part] <= self._reach]):
-                    yield part
+                    yield part if places is None else places[part]
+            if cut >= self._reach:
+                return
+            is_left = bounds <= self._reach
+            is_left[batch] = False
+            left = np.flatnonzero(is_left)
+            bounds, places = bounds[left], left if places is None else places[left]
 
     def _record(self, indices: np.ndarray, distances: np.ndarray) -> None:
         others = indices != self.skipped if self.skipped is not None else slice(None)

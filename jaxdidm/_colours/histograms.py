@@ -66,6 +66,8 @@ class Histograms:
 
     def at_depth(self, depth: int) -> "Histograms":
         """After fewer rounds, where a colour may occur several times in a graph."""
+        if depth == len(self.terms.parents):
+            return self
         return dataclasses.replace(self, terms=self.terms.at_depth(depth))
 
 

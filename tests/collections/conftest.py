@@ -1,7 +1,7 @@
 import pytest
 
 from jaxdidm import _memory
-from jaxdidm._collections import search
+from jaxdidm._collections import rung, search
 from jaxdidm._collections.tiles import Recipe
 
 
@@ -30,3 +30,5 @@ def each_way(request, monkeypatch):
     if request.param == "bounds":
         monkeypatch.setattr(search, "_FEWEST_PAIRS", 0)
         monkeypatch.setattr(search, "_MOST_EFFORT", 1e9)
+        monkeypatch.setattr(rung, "_SAMPLE", 2)
+        monkeypatch.setattr(rung, "_SHIFTED_FROM", 4)
