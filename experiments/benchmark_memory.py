@@ -1,4 +1,4 @@
-"""Time and memory on large inputs: each reader at two sizes, and three jobs that must stay sparse."""
+"""Time and memory on large inputs: each reader at two sizes, and three sparse jobs."""
 
 import json
 import multiprocessing

@@ -167,7 +167,7 @@ class Search:
 
 def _in_bands(tiling: Tiling, most_rows: int) -> Iterator[Tiling]:
     """Parts of it with all the columns, and at most that many rows."""
-    blocks = []
+    blocks: list[Block] = []
     for block in tiling.rows:
         for at in range(0, len(block.indices), most_rows):
             own = np.arange(len(block.indices))[at : at + most_rows]

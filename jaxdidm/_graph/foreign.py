@@ -81,7 +81,8 @@ def describe(given: Any) -> Foreign | None:
     elif library is None:
         return None
     else:
-        return {"networkx": _networkx, "torch_geometric": _pyg, "scipy": _scipy}[library](given)
+        readers: Any = {"networkx": _networkx, "torch_geometric": _pyg, "scipy": _scipy}
+        return readers[library](given)
     if len(parts) != 1:
         raise ValueError(
             f"expected one graph, got a batch of {len(parts)}; "

@@ -37,7 +37,7 @@ class File:
 
     @classmethod
     def on_disk(cls, path: Path) -> "File":
-        return cls(str(path), path, path.stat().st_size, functools.partial(path.open, "rb"))
+        return cls(str(path), path, path.stat().st_size, lambda: path.open("rb"))
 
     @property
     def path(self) -> PurePath:
@@ -93,7 +93,7 @@ def in_archive(archive: File) -> list[File]:
             tar = tarfile.TarFile(fileobj=data)
             plain = filter(tarfile.TarInfo.isfile, tar)
             members = [(x.name, x.size, functools.partial(tar.extractfile, x)) for x in plain]
-    named = ((PurePosixPath(name.replace("\\", "/")), *rest) for name, *rest in members)
+    named: Any = ((PurePosixPath(name.replace("\\", "/")), *rest) for name, *rest in members)
     return [
         File(f"{archive.place}/{name}", name, *rest) for name, *rest in named if _is_shown(name)
     ]

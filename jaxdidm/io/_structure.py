@@ -31,7 +31,8 @@ def build(
             # It fails on two features for one edge, which the slower way takes or names.
             with contextlib.suppress(ValueError):
                 built = _from_union(group, arrays, on_edges)
-        built = built or list(map(_single, group, arrays, on_edges or [None] * len(group)))
+        each: list[Any] = on_edges or [None] * len(group)
+        built = built or list(map(_single, group, arrays, each))
         if isinstance(features[0], Codes):
             built = [
                 dataclasses.replace(g, _features=x) for g, x in zip(built, features, strict=True)

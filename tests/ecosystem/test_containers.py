@@ -13,7 +13,7 @@ import jaxdidm as jd
 from tests.test_docs import PUBLIC
 
 KEY, EXACT = jax.random.key(0), {"solver": jd.Exact()}
-NETWORKS = [nx.path_graph(4), nx.star_graph(3), nx.cycle_graph(4), nx.complete_graph(4)]
+NETWORKS = [nx.lollipop_graph(3, 1), nx.complete_graph(4), nx.star_graph(3), nx.cycle_graph(4)]
 
 
 def gin(key=KEY):

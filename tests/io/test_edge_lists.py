@@ -101,7 +101,6 @@ def test_text_among_numbered_nodes_is_pointed_out(tmp_path):
 def test_faults_are_named(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         jd.io.read(write(tmp_path / "a.csv", text))
-        jd.io.read(write_tu(tmp_path / "T", edge_labels="1\n"), edge_features=True)
 
 
 def test_slips_in_names_do_not_become_nodes_silently(tmp_path):

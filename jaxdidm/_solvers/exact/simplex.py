@@ -8,6 +8,8 @@ measure), and `block[i * q + j]` is a cost. A basis is a spanning tree in which 
 flow on the arc to its parent. A problem that fails is NaN, never a number.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jaxdidm._compiled import inlined_kernel, inner_kernel, kernel
@@ -70,7 +72,7 @@ def _load(
     block: Scratch,
     reals: Scratch,
     links: Scratch,
-) -> tuple[int, int]:
+) -> tuple[Any, Any]:
     """Load the problem between measures x and y, which hold no zero masses; return p and q."""
     at, flipped = np.uint64, row_total > column_total
     row_start, column_start = at(rows.offsets[at(x)]), at(columns.offsets[at(y)])
