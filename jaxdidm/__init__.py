@@ -9,6 +9,7 @@ from jaxdidm._cascade.solution import Solution
 from jaxdidm._cascade.solve import distance, solve
 from jaxdidm._collections.cdist import cdist
 from jaxdidm._collections.index import Index, nearest, within
+from jaxdidm._collections.metric_files import load_metric, save_metric
 from jaxdidm._collections.node_distances import node_distances
 from jaxdidm._collections.pairwise import DistanceMatrix, pairwise
 from jaxdidm._collections.search import Matches, Neighbours
@@ -51,11 +52,13 @@ __all__ = [
     "distance",
     "graphons",
     "io",
+    "load_metric",
     "nearest",
     "nn",
     "node_distances",
     "pairwise",
     "refinement",
+    "save_metric",
     "sets",
     "solve",
     "stack",

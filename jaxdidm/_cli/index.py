@@ -8,6 +8,7 @@ from jaxdidm import Exact, Index
 from jaxdidm._cli import inputs, method, pieces
 from jaxdidm._cli.messages import counted, say
 from jaxdidm._collections import index_files
+from jaxdidm._metrics.learned_cost import require_columns
 from jaxdidm._threads import available_cores
 
 # The roles whose columns shape a graph. The others only say where a file keeps things.
@@ -52,6 +53,8 @@ def run(arguments: argparse.Namespace) -> None:
         filled = [piece for piece in read if piece.graphs is not None]
         origin, names = filled[0].origin, [name for piece in read for name in piece.names]
         assert origin is not None
+        if not before:  # later graphs are brought into line with the first
+            require_columns(index.metric, filled[0].feature_names, arguments.path)
         say(f"features: {origin.features}")
         inputs.report_unused(filled)
         how.report()

@@ -6,7 +6,10 @@ from typing import Any
 
 from jaxdidm import io
 from jaxdidm._cli.messages import counted, say
+from jaxdidm._cli.method import saved_metric
 from jaxdidm._collections.index_files import is_index
+from jaxdidm._metrics.learned_cost import require_columns
+from jaxdidm.io import _chemistry
 from jaxdidm.io._features import FEATURES
 from jaxdidm.io._formats import FORMATS
 from jaxdidm.io._options import ROLES
@@ -68,11 +71,17 @@ def options(arguments: argparse.Namespace) -> dict[str, Any]:
     columns: dict[str, list[str]] = {}
     for role, name in arguments.column or []:
         columns.setdefault(role, []).append(name)
+    features, edge_features = arguments.features, bool(getattr(arguments, "edge_features", False))
+    if metric := saved_metric(arguments):
+        rule = metric.rule()
+        edge_features = rule.edge_features
+        if features == "auto" and getattr(rule.cost, "names", None) == _chemistry.COLUMNS:
+            features = "chemistry"
     return {
-        "features": arguments.features,
+        "features": features,
         "format": arguments.format,
         "directed": arguments.directed,
-        "edge_features": bool(getattr(arguments, "edge_features", False)),
+        "edge_features": edge_features,
         "columns": {
             role: None if [name.lower() for name in names] == ["none"] else names
             for role, names in columns.items()
@@ -87,6 +96,8 @@ def read(arguments: argparse.Namespace) -> list[io.Dataset]:
         refuse_index(path)
     sets = io.read_together(paths(arguments), **options(arguments))
     report_skipped(sets)
+    if metric := saved_metric(arguments):
+        require_columns(metric, sets[0].feature_names, arguments.path)
     return sets
 
 

@@ -17,6 +17,7 @@ from jaxdidm import (
     Sinkhorn,
     TreeMover,
     __version__,
+    load_metric,
     pairwise,
 )
 from jaxdidm._cascade.solve import chosen_solver, solver_name
@@ -24,6 +25,7 @@ from jaxdidm._cli.messages import counted, say
 from jaxdidm._collections.origin import Origin
 from jaxdidm._memory import parse_size
 from jaxdidm._metrics.base import Metric
+from jaxdidm._metrics.saved import as_record
 from jaxdidm._threads import available_cores
 from jaxdidm.io import Dataset
 
@@ -35,6 +37,7 @@ _METRICS = {
     "boker": (Boker, ()),
     "prokhorov": (Prokhorov, ()),
 }
+_METRIC_OPTIONS = ("depth", *(option for _, own in _METRICS.values() for option in own))
 _SOLVERS = {"exact": (Exact, ("threads",)), "sinkhorn": (Sinkhorn, ("rtol", "max_steps"))}
 
 
@@ -43,8 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser, *, exact_only: bool = False) 
     metric.add_argument(
         "--metric",
         type=_metric_name,
-        choices=_METRICS,
-        help="default: the one whose options are given; else didm",
+        metavar=f"{{{','.join(_METRICS)},FILE.json}}",
+        help="a name, or a saved metric (default: the one whose options are given; else didm)",
     )
     metric.add_argument(
         "--depth",
@@ -131,9 +134,11 @@ class Method:
 
     @classmethod
     def from_arguments(cls, arguments: argparse.Namespace) -> "Method":
-        name, options = _asked(arguments, "metric", _METRICS)
-        depth = DIDM.depth if arguments.depth is None else arguments.depth
-        metric = _METRICS[name or "didm"][0](depth=depth, **options)
+        metric = saved_metric(arguments)
+        if metric is None:
+            name, options = _asked(arguments, "metric", _METRICS)
+            depth = DIDM.depth if arguments.depth is None else arguments.depth
+            metric = _METRICS[name or "didm"][0](depth=depth, **options)
         name, options = _asked(arguments, "solver", _SOLVERS)
         return cls(
             metric=metric,
@@ -154,7 +159,7 @@ class Method:
 
     def settings(self) -> dict[str, Any]:
         return {
-            "metric": {"name": type(self.metric).__name__, **_options(self.metric)},
+            "metric": {key: x for key, x in as_record(self.metric).items() if x is not None},
             "solver": {"name": solver_name(self.solver), **_options(self.solver)},
             "device": self._device(),
         }
@@ -162,7 +167,7 @@ class Method:
     def report(self) -> None:
         settings = self.settings()
         for key in ("metric", "solver"):
-            name, options = settings[key].pop("name"), settings[key].items()
+            name, options = settings[key]["name"], _options(getattr(self, key)).items()
             listed = ", ".join(f"{option} {value}" for option, value in options)
             say(f"{key}: {name} ({listed})" if listed else f"{key}: {name}")
         say(f"device: {settings['device']}")
@@ -178,8 +183,19 @@ class Method:
 
 
 def names_metric(arguments: argparse.Namespace) -> bool:
-    options = ["metric", "depth", *(option for _, own in _METRICS.values() for option in own)]
-    return any(getattr(arguments, option) is not None for option in options)
+    return any(getattr(arguments, option) is not None for option in ("metric", *_METRIC_OPTIONS))
+
+
+def saved_metric(arguments: argparse.Namespace) -> Metric | None:
+    """That of `--metric FILE`."""
+    path = getattr(arguments, "metric", None)
+    if path is None or path in _METRICS:
+        return None
+    for option in _METRIC_OPTIONS:
+        if getattr(arguments, option) is not None:
+            flag = "--" + option.replace("_", "-")
+            raise ValueError(f"{path} fixes the whole metric, so leave out {flag}")
+    return load_metric(path)
 
 
 def _asked(
@@ -207,7 +223,12 @@ def _options(settings: Any) -> dict[str, Any]:
 def _metric_name(text: str) -> str:
     """Class names such as TreeMover are taken too."""
     letters = text.lower().replace("ö", "o").replace("_", "").replace("-", "")
-    return next((name for name in _METRICS if name.replace("-", "") == letters), text)
+    name = next((name for name in _METRICS if name.replace("-", "") == letters), text)
+    if name not in _METRICS and not text.lower().endswith(".json"):
+        raise argparse.ArgumentTypeError(
+            f"invalid choice: {text!r} (choose from {', '.join(_METRICS)}, or a .json file)"
+        )
+    return name
 
 
 def _one_or_several_numbers(text: str) -> float | list[float]:

@@ -33,6 +33,7 @@ class Piece(NamedTuple):
     origin: Origin | None
     unused: tuple[str, ...]
     skipped: tuple[str, ...]
+    feature_names: tuple[str, ...] = ()
 
 
 def read(path: str, metric: Metric, processes: int, **how: Any) -> list[Piece]:
@@ -95,4 +96,4 @@ def _coloured(part: RawSet | Unparsed, features: str, options: Options, metric: 
         return Piece(None, [], None, raw.unused, raw.skipped)
     data = _features.encode([raw], features, options)[0]
     graphs = Histograms.of(colour(pack(data.graphs, metric, "graphs[{}]"), metric))
-    return Piece(graphs, data.names, Origin.of(data), data.unused, data.skipped)
+    return Piece(graphs, data.names, Origin.of(data), data.unused, data.skipped, data.feature_names)

@@ -7,7 +7,10 @@ from typing import ClassVar
 import jax.numpy as jnp
 
 from jaxdidm._arrays import Array, is_traced, namespace
+from jaxdidm._metrics.base import Metric
 from jaxdidm._settings import Settings, checked_numbers
+
+_REMEDY = "read them with the training graphs' features and encoding (features=, or --features)"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,24 +41,31 @@ class LearnedCost(Settings):
     def __str__(self) -> str:
         return f"learned on {len(self.weights):,} columns"
 
-    def weighted(self, features: Array) -> Array:
-        if features.shape[-1] != len(self.weights):
+    def require_width(self, width: int) -> None:
+        if width != len(self.weights):
             raise ValueError(
                 f"the metric was learned on {len(self.weights):,} feature columns, and these "
-                f"graphs have {features.shape[-1]:,}; read them as the training graphs were read "
-                "(features=, or --features)"
+                f"graphs have {width:,}; {_REMEDY}"
             )
+
+    def weighted(self, features: Array) -> Array:
+        self.require_width(features.shape[-1])
         xp = namespace(features)
         return features * xp.broadcast_to(xp.asarray(self.weights, features.dtype), features.shape)
 
-    def require_names(self, names: Sequence[str], source: str) -> None:
-        """One-hot columns of two files can be equally many and still stand for other labels."""
-        for at, (own, other) in enumerate(zip(self.names or (), names, strict=False)):
-            if own != other:
-                raise ValueError(
-                    f"the metric was learned with {own!r} in feature column {at}, where {source} "
-                    f"has {other!r}; read it with the training graphs' features and labels"
-                )
+
+def require_columns(metric: Metric, names: Sequence[str], source: str) -> None:
+    """One-hot columns of two files can be equally many and still stand for other labels."""
+    cost = metric.rule().cost
+    if not isinstance(cost, LearnedCost) or not names:
+        return
+    cost.require_width(len(names))
+    for at, (own, other) in enumerate(zip(cost.names or names, names, strict=True)):
+        if own != other:
+            raise ValueError(
+                f"the metric was learned with {own!r} in feature column {at}, where {source} "
+                f"has {other!r}; {_REMEDY}"
+            )
 
 
 def length(vector: Array) -> Array:

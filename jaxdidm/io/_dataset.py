@@ -18,6 +18,7 @@ class Dataset:
             some graphs have one, it is an object array with None for the rest.
         names: each graph's name; without one, its position from 0, as text.
         features: which were chosen, such as `"labels"`; never `"auto"`.
+        feature_names: a name for each feature column.
         encoding: for each column of node labels, its values in the order of the one-hot feature
             columns. None without such columns, and for molecules, whose columns are fixed.
         edge_encoding: the same for edge labels, if edge features were read.
@@ -33,6 +34,7 @@ class Dataset:
     unused: tuple[str, ...]
     edge_encoding: tuple[tuple[Label, ...], ...] | None = None
     skipped: tuple[str, ...] = ()
+    feature_names: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         count = len(self.graphs)

@@ -47,6 +47,12 @@ class OneHot:
         for labels in self.encoding:
             self._positions.append({label: at for at, label in enumerate(labels, self.width)})
             self.width += len(labels)
+        several = len(self.encoding) > 1
+        self.names = tuple(
+            f"label {at}: {label}" if several else f"label {label}"
+            for at, labels in enumerate(self.encoding)
+            for label in labels
+        )
 
     def __call__(self, columns: LabelColumns, place: str) -> Features:
         ones = np.empty((len(columns[0]), len(columns)), np.int64)
@@ -67,9 +73,9 @@ class Fixed:
 
     encoding = None
 
-    def __init__(self, labels: Sequence[str], vectors: np.ndarray) -> None:
+    def __init__(self, labels: Sequence[str], vectors: np.ndarray, names: Sequence[str]) -> None:
         self._rows: dict[Label, int] = {label: row for row, label in enumerate(labels)}
-        self._vectors, self.width = vectors, vectors.shape[1]
+        self._vectors, self.width, self.names = vectors, vectors.shape[1], tuple(names)
 
     def __call__(self, columns: LabelColumns, place: str) -> np.ndarray:
         return self._vectors[[self._rows.get(label, -1) for label in columns[0]]]
@@ -87,11 +93,12 @@ def atoms() -> Fixed:
     choices = itertools.combinations(range(len(_COMMON), vectors.shape[1]), _SHARED_BY_EACH)
     for vector, columns in zip(vectors[len(_COMMON) :], choices, strict=False):
         vector[list(columns)] = _SHARED_BY_EACH**-0.5
-    return Fixed([*_COMMON, *rare], vectors)
+    names = [*_COMMON, *(f"rare element {at}" for at in range(_SHARED_COLUMNS))]
+    return Fixed([*_COMMON, *rare], vectors, names)
 
 
 def bonds() -> Fixed:
-    return Fixed(_BONDS, np.eye(len(_BONDS) + 1))
+    return Fixed(_BONDS, np.eye(len(_BONDS) + 1), [*_BONDS, "other"])
 
 
 def labels_in(labelled: Sequence[tuple[LabelColumns, str]], part: str) -> list[list[Label]]:

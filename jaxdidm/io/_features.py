@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxdidm._graph import structure
 from jaxdidm._graph.codes import Features
-from jaxdidm._graph.structure import appended
 from jaxdidm._memory import require_host
-from jaxdidm.io import _encoding, _structure
+from jaxdidm.io import _chemistry, _encoding, _structure
 from jaxdidm.io._dataset import Dataset
 from jaxdidm.io._edge_features import EdgeFeatures
 from jaxdidm.io._encoding import Encoding, Fixed, OneHot
@@ -148,15 +148,27 @@ def _dataset(
     passed_over *= features != "chemistry"
     graphs = _structure.build(raw_set.graphs, features_of, on_edges)
     return Dataset(
-        graphs=list(map(appended, graphs)) if features == "structure" else graphs,
+        graphs=list(map(structure.appended, graphs)) if features == "structure" else graphs,
         labels=_graph_labels([raw.label for raw in raw_set.graphs]),
         names=[raw.name or str(index) for index, raw in enumerate(raw_set.graphs)],
         features=features,
+        feature_names=_column_names(raw_set.graphs[0], features, kind, encoder),
         encoding=encoder.encoding if encoder else None,
         edge_encoding=on_edges.encoding if on_edges else None,
         skipped=raw_set.skipped,
         unused=(*(f"node {x}" for x in passed_over), *raw_set.unused),
     )
+
+
+def _column_names(
+    raw: RawGraph, features: str, kind: str, encoder: OneHot | Fixed | None
+) -> tuple[str, ...]:
+    if features == "chemistry":
+        return _chemistry.COLUMNS
+    names = encoder.names if encoder else (kind,)
+    if kind == "attributes":
+        names = tuple(f"attribute {at}" for at in range(_stored(raw, kind).shape[1]))
+    return names + structure.COLUMNS * (features == "structure")
 
 
 def _graph_labels(labels: list[Any]) -> np.ndarray | None:

@@ -3,7 +3,8 @@
 from jaxdidm.plot._comparison import comparison
 from jaxdidm.plot._embedding import embedding
 from jaxdidm.plot._heatmap import heatmap
+from jaxdidm.plot._importances import importances
 from jaxdidm.plot._pair import pair
 from jaxdidm.plot._robustness import robustness
 
-__all__ = ["comparison", "embedding", "heatmap", "pair", "robustness"]
+__all__ = ["comparison", "embedding", "heatmap", "importances", "pair", "robustness"]

@@ -13,7 +13,7 @@ from jaxdidm._cascade.solve import chosen_solver
 from jaxdidm._colours.colouring import colour, pack
 from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DEFAULT_METRIC, DIDM
-from jaxdidm._metrics.learned_cost import LearnedCost
+from jaxdidm._metrics.learned_cost import require_columns
 from jaxdidm._metrics.tree_mover import TreeMover
 from jaxdidm._settings import checked_number
 from jaxdidm.sklearn._base import GraphTransformer
@@ -101,7 +101,7 @@ class MetricLearner(GraphTransformer):
         solver, graphs = chosen_solver(self.metric, self.solver), self._training(X)
         targets = Targets.of(y, len(graphs), self.task)
         packed = pack(graphs, self.metric, "X[{}]")
-        start = starting_metric(self.metric, packed, getattr(X, "feature_names", None))
+        start = starting_metric(self.metric, packed, getattr(X, "feature_names", ()) or None)
         colouring, random = colour(packed, start), check_random_state(self.random_state)
 
         labelled = random.permutation(targets.labelled())
@@ -130,8 +130,7 @@ class MetricLearner(GraphTransformer):
     def transform(self, X: Any) -> np.ndarray:
         """`[graphs, training graphs]` distances under the learned metric."""
         check_is_fitted(self)
-        if isinstance(cost := self.metric_.rule().cost, LearnedCost):
-            cost.require_names(getattr(X, "feature_names", ()), "X")
+        require_columns(self.metric_, getattr(X, "feature_names", ()), "X")
         return self._to_training(X)
 
     def __sklearn_tags__(self) -> Any:

@@ -51,7 +51,7 @@ class Training:
 
     def __post_init__(self) -> None:
         shapes = (self._unpadded(own).shapes() for own in (*self.batches, *self.checks))
-        self._shapes = functools.reduce(Tables.shapes, shapes).shapes(rounded=ROUNDED)
+        self._shapes = functools.reduce(Tables.shapes, shapes)
         self._size = self._shapes.graphs.widths.shape[0]
         entries = (self.start.depth + 1) * self._shapes.table_size**2
         remedy = "take a smaller batch_size or smaller graphs"
@@ -122,7 +122,6 @@ class Training:
         return np.arange(self._size) < len(chosen), known, products.astype(working_dtype())
 
 
-ROUNDED = False
 _surprise = jax.jit(surprise)
 
 
