@@ -41,7 +41,9 @@ class Sampler:
         """All the held-out graphs, each followed by a training graph that is like it."""
         while len(held_out):
             own = held_out[: min(self._size // 2, len(training))]
-            pairs = np.column_stack([own, np.fromiter(self._neighbours(own, training), int, len(own))])
+            pairs = np.column_stack(
+                [own, np.fromiter(self._neighbours(own, training), int, len(own))]
+            )
             count = self._affordable(pairs.ravel()) // 2
             yield pairs[:count].ravel()
             held_out = held_out[count:]

@@ -57,7 +57,9 @@ class Training:
         remedy = "take a smaller batch_size or smaller graphs"
         require_room(entries, "learning from one batch of these graphs", self.solver, remedy)
         self._matrix = jax.jit(
-            lambda factors, tables: distances(scaled(self.start, factors), self.solver, tables, None)
+            lambda factors, tables: distances(
+                scaled(self.start, factors), self.solver, tables, None
+            )
         )
 
     def run(self, steps: int, rate: float, progress: bool | None) -> tuple[Factors, list[float]]:

@@ -73,6 +73,9 @@ CALLS = {
     jd.sets.medoids: lambda g: jd.sets.medoids(g, 2),
     jd.sets.split: lambda g: jd.sets.split(g, test_size=1).gap,
     jd.sklearn.DistanceTransformer: lambda g: jd.sklearn.DistanceTransformer().fit(g).transform(g),
+    jd.sklearn.MetricLearner: lambda g: jd.sklearn.MetricLearner(
+        jd.DIDM(1), 0, max_steps=1
+    ).fit_transform(g, [0, 0, 1, 1]),
     jd.sklearn.KernelTransformer: lambda g: jd.sklearn.KernelTransformer().fit(g).transform(g),
 }
 

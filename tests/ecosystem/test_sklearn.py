@@ -91,6 +91,26 @@ def test_the_plain_kernel_is_indefinite_on_mutag(data_folder):
     assert np.linalg.eigvalsh(repaired)[0] > -1e-10
 
 
+@pytest.mark.parametrize("kind", [DistanceTransformer, KernelTransformer])
+def test_set_output_gives_a_named_column_for_each_training_graph(kind):
+    pandas = pytest.importorskip("pandas")
+    plain, framed = kind(solver=EXACT), kind(solver=EXACT).set_output(transform="pandas")
+    new = pandas.Series(GRAPHS[3:5], index=["d", "e"])
+    for method, graphs in (("fit_transform", GRAPHS[:3]), ("transform", new)):
+        frame = getattr(framed, method)(graphs)
+        assert list(frame.columns) == [f"{kind.__name__.lower()}{at}" for at in range(3)]
+        np.testing.assert_array_equal(frame, getattr(plain, method)(graphs))
+    assert list(frame.index) == ["d", "e"]
+
+
+def test_set_output_on_precomputed_distances():
+    pytest.importorskip("pandas")
+    model = svm(metric="precomputed").set_output(transform="pandas").fit(matrix(), CLASSES)
+    expected = svm(metric="precomputed").fit(matrix(), CLASSES).decision_function(matrix()[:2])
+    assert model[0].transform(matrix()[:2]).columns[-1] == "kerneltransformer23"
+    np.testing.assert_allclose(model.decision_function(matrix()[:2]), expected)
+
+
 def test_faults_are_named():
     for transformer in (DistanceTransformer(), KernelTransformer()):
         with pytest.raises(NotFittedError):

@@ -107,7 +107,9 @@ def example(rng, weighted):
 @pytest.mark.parametrize("name", LAYERS)
 def test_outputs_agree(name, pooling):
     *layers, readout = as_if_trained([*LAYERS[name](), gnn.MLP([WIDTH, 5, 3])])
-    model = jd.nn.from_pyg(layers[0] if len(layers) == 1 else layers, pooling=pooling, readout=readout)
+    model = jd.nn.from_pyg(
+        layers[0] if len(layers) == 1 else layers, pooling=pooling, readout=readout
+    )
     graph, data = example(np.random.default_rng(0), name.startswith("GraphConv"))
     states = their_states(layers, data)
     expected = readout(POOLS[pooling](states, None)).detach()[0]
