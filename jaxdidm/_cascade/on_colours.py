@@ -190,7 +190,9 @@ def gains_by_laziness(metric: Metric, *sides: tuple[int, np.ndarray]) -> bool:
     unshared = math.prod(features / offsets[-1] for features, offsets in sides)
     width = min(offsets[-1] / (len(offsets) - 1) for _, offsets in sides)
     gains = unshared >= _LEAST_UNSHARED and width >= _LEAST_LAZY_WIDTH
-    return bool(gains) and not metric.rule().prokhorov
+    # The kernel that fills in entries cannot call a metric's methods.
+    plain = type(metric).final_cost is Metric.final_cost
+    return bool(gains) and plain and not metric.rule().prokhorov
 
 
 def in_range(costs: np.ndarray) -> np.ndarray:

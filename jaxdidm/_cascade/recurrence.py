@@ -52,7 +52,7 @@ def last_cost(
     metric: Metric, feature_cost: Float[Array, "*layers n m"], transport: Transport
 ) -> Array:
     first, next_level, weights = levels(metric, feature_cost, transport)
-    return transport.repeat(next_level, first, weights)
+    return metric.final_cost(transport.repeat(next_level, first, weights))
 
 
 def levels(

@@ -136,6 +136,7 @@ class _SinkhornNodes(OnNodes):
     def outcome(self, cost: Array, values: Array, missed: Array) -> Outcome:
         """The last step."""
         pair, solver, todo = self.pair, self.pair.solver, jnp.full((1, 1), self.wanted)
+        cost = pair.metric.final_cost(cost)
         solved, found = pool.solve(
             *(ground(pair.metric, cost, last=True), pair.rows.nodes, pair.columns.nodes, todo),
             solver._target(self.share, 0.0, 1.0),

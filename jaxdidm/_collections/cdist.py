@@ -20,6 +20,7 @@ from jaxdidm._graph.graph import Graph, GraphLike
 from jaxdidm._graph.padding import as_list, reduced, require_same_columns, stack
 from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.didm import DEFAULT_METRIC, DIDM
+from jaxdidm._metrics.learned_didm import LearnedDIDM
 from jaxdidm._solvers.exact.solver import Exact
 
 _JOB = "cdist of {:,} x {:,} graphs"
@@ -75,7 +76,7 @@ def cdist(
 
 def _with_concrete_masses(metric: Metric) -> Metric | None:
     """The same metric with no traced number in its masses, which decide the colours; or None."""
-    if type(metric) is DIDM and is_traced(metric.normalize):
+    if isinstance(metric, DIDM) and type(metric) in (DIDM, LearnedDIDM) and is_traced(metric.normalize):
         # Transport is homogeneous in the masses, so the normaliser is a factor on each level.
         with usual_settings():
             usable = (metric.normalize > 0) & (metric.normalize < jnp.inf)  # type: ignore[operator]

@@ -116,8 +116,9 @@ def _table(rows: Colouring, columns: Colouring, metric: Metric, budget: int) -> 
     """The costs between their last colours."""
     depth = len(rows.parents)
     step = ExactColours(metric, _last_step(rows), _last_step(columns), Exact()._workers())
+    finished = metric.final_cost if depth == metric.depth else lambda cost: cost
     if not depth:
-        return metric.level_weight(0) * step.feature_cost()
+        return finished(metric.level_weight(0) * step.feature_cost())
     below = [side.at_depth(depth - 1) for side in (rows, columns)]
     first, second = (_Nodes.among(x, *[np.arange(x.num_colours)] * 2) for x in below)
     before = np.empty((len(first.places), len(second.places)))
@@ -125,7 +126,7 @@ def _table(rows: Colouring, columns: Colouring, metric: Metric, budget: int) -> 
     features = step.feature_cost() if metric.rule().adds_to == "first" else np.zeros((1, 1))
     _, next_level, weights = levels(metric, features, step)
     with np.errstate(over="ignore"):
-        return in_range(next_level(before, 1, weights[depth - 1]))
+        return finished(in_range(next_level(before, 1, weights[depth - 1])))
 
 
 def _last_step(colouring: Colouring) -> Colouring:

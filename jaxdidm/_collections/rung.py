@@ -118,7 +118,8 @@ class Rung:
             return False
         new = np.unique(new)
         moved = self._colours.solve(pending.ground, pending.rows.take(new), pending.columns)
-        self._table[new] = rows = pending.kept[new] + pending.weight * moved
+        rows = self._colours.metric.final_cost(pending.kept[new] + pending.weight * moved)
+        self._table[new] = rows
         self._potentials[new] = self._kernels.row_minima(rows, self._shifts)
         self._solved[new] = True
         return True

@@ -95,6 +95,13 @@ class Metric(Settings):
         """
         return cost
 
+    def final_cost(self, cost: Float[Array, "*pairs"]) -> Float[Array, "*pairs"]:
+        """The distance between two nodes, from the last level's cost. The last step moves by it.
+
+        It must keep 0 at 0, and never fall when `cost` rises.
+        """
+        return cost
+
     def level_weight(self, level: int) -> Array:
         """The factor on this level's term, not negative; level 0 is the feature cost."""
         return 1.0

@@ -10,13 +10,15 @@ from jaxdidm._metrics.base import Metric
 from jaxdidm._metrics.boker import Boker
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm._metrics.learned_cost import LearnedCost
+from jaxdidm._metrics.learned_didm import LearnedDIDM
 from jaxdidm._metrics.prokhorov import Prokhorov
 from jaxdidm._metrics.tree_mover import TreeMover
 from jaxdidm._metrics.wl import WL
 
 Record = dict[str, Any]
 
-_BUILT_IN = {kind.__name__: kind for kind in (DIDM, TreeMover, WL, Boker, Prokhorov, LearnedCost)}
+_KINDS = DIDM, TreeMover, WL, Boker, Prokhorov, LearnedDIDM, LearnedCost
+_BUILT_IN = {kind.__name__: kind for kind in _KINDS}
 # Marks what only the user's program can make again: a function, or a class of their own.
 _OWN = "own_code"
 

@@ -117,7 +117,7 @@ class MetricLearner(GraphTransformer):
 
         self.metric_, self.graphs_ = scaled(start, factors), graphs
         self.feature_importances_, self.level_importances_ = (
-            divide_or_zero(own, own.sum()) for own in parts
+            divide_or_zero(own, own.sum()) for own in parts[:2]
         )
         self.validation_loss_ = np.array(losses)
         self.n_iter_ = min(STEPS_PER_CHECK * (len(losses) - 1), self.max_steps)

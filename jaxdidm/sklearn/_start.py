@@ -9,6 +9,7 @@ from jaxdidm._arrays import Array, namespace
 from jaxdidm._graph.collection import Collection
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm._metrics.learned_cost import LearnedCost
+from jaxdidm._metrics.learned_didm import LearnedDIDM
 from jaxdidm._metrics.tree_mover import TreeMover
 
 # Two random nodes start at the cap on ground costs, so that costs on both sides of it get a slope.
@@ -22,6 +23,7 @@ class Factors(NamedTuple):
 
     columns: Array
     levels: Array  # from level 0, whose factor is the scale of the feature cost
+    knee: Array
 
 
 def starting_metric(metric: Any, graphs: Collection, names: Any) -> DIDM | TreeMover:
@@ -54,11 +56,11 @@ def starting_metric(metric: Any, graphs: Collection, names: Any) -> DIDM | TreeM
 def no_factors(start: DIDM | TreeMover) -> Factors:
     cost = start.rule().cost
     columns = len(cost.weights) if isinstance(cost, LearnedCost) else 0
-    return Factors(np.zeros(columns), np.zeros(start.depth + 1))
+    return Factors(np.zeros(columns), np.zeros(start.depth + 1), np.zeros(()))
 
 
 def scaled(start: DIDM | TreeMover, factors: Factors) -> DIDM | TreeMover:
-    columns, levels = map(namespace(*factors).exp, factors)
+    columns, levels, knee = map(namespace(*factors).exp, factors)
     weights = [start.level_weight(level) * factor for level, factor in enumerate(levels)]
     if isinstance(start, TreeMover):
         return dataclasses.replace(start, weight=weights[1:])
@@ -66,7 +68,7 @@ def scaled(start: DIDM | TreeMover, factors: Factors) -> DIDM | TreeMover:
     if isinstance(cost, LearnedCost):
         own = namespace(columns).asarray(cost.weights, columns.dtype)
         cost = dataclasses.replace(cost, weights=own * columns)
-    return dataclasses.replace(start, cost=cost, level_weights=weights)
+    return dataclasses.replace(start, cost=cost, level_weights=weights, knee=start.knee * knee)
 
 
 def _column_weights(graphs: Collection) -> np.ndarray:

@@ -17,6 +17,7 @@ from jaxdidm._collections.cdist import require_room
 from jaxdidm._collections.inputs import progress_bar
 from jaxdidm._colours.colouring import Colouring
 from jaxdidm._metrics.didm import DIDM
+from jaxdidm._metrics.learned_cost import LearnedCost
 from jaxdidm._metrics.tree_mover import TreeMover
 from jaxdidm.sklearn._likelihood import Process, surprise
 from jaxdidm.sklearn._start import Factors, no_factors, scaled
@@ -56,11 +57,10 @@ class Training:
         entries = (self.start.depth + 1) * self._shapes.table_size**2
         remedy = "take a smaller batch_size or smaller graphs"
         require_room(entries, "learning from one batch of these graphs", self.solver, remedy)
-        self._matrix = jax.jit(
-            lambda factors, tables: distances(
-                scaled(self.start, factors), self.solver, tables, None
-            )
-        )
+        # A user's cost need not be an argument that jit takes.
+        self._matrix = functools.partial(_shared_matrix, self.start, self.solver)
+        if not isinstance(self.start.rule().cost, LearnedCost | None):
+            self._matrix = jax.jit(functools.partial(_matrix, self.start, self.solver))
 
     def run(self, steps: int, rate: float, progress: bool | None) -> tuple[Factors, list[float]]:
         """The factors at the best check, and the loss at each check; the first is the start's."""
@@ -124,7 +124,11 @@ class Training:
         return np.arange(self._size) < len(chosen), known, products.astype(working_dtype())
 
 
-_surprise = jax.jit(surprise)
+def _matrix(start: Any, solver: Solver, factors: Factors, tables: Tables) -> Array:
+    return distances(scaled(start, factors), solver, tables, None)
+
+
+_shared_matrix, _surprise = jax.jit(_matrix), jax.jit(surprise)
 
 
 @jax.jit
