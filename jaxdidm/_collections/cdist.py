@@ -76,7 +76,11 @@ def cdist(
 
 def _with_concrete_masses(metric: Metric) -> Metric | None:
     """The same metric with no traced number in its masses, which decide the colours; or None."""
-    if isinstance(metric, DIDM) and type(metric) in (DIDM, LearnedDIDM) and is_traced(metric.normalize):
+    if (
+        isinstance(metric, DIDM)
+        and type(metric) in (DIDM, LearnedDIDM)
+        and is_traced(metric.normalize)
+    ):
         # Transport is homogeneous in the masses, so the normaliser is a factor on each level.
         with usual_settings():
             usable = (metric.normalize > 0) & (metric.normalize < jnp.inf)  # type: ignore[operator]

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from jaxdidm._colours.colouring import Colouring
 
-_CLUSTERS_IN_A_BATCH = 4
 # Tables grow with the square of a batch's colours, so large graphs come in smaller batches.
 _COLOURS_PER_GRAPH, _LEAST_GRAPHS = 32, 8
 # Deeper colours are too rare to say which graphs are alike.
@@ -30,11 +29,9 @@ class Sampler:
         self._profiles = sparse.hstack(blocks, format="csr")
 
     def training(self, among: np.ndarray) -> np.ndarray:
-        """A few random graphs, each with those most like it."""
-        size = min(self._size, len(among))
-        centres = self._random.choice(among, min(_CLUSTERS_IN_A_BATCH, size), replace=False)
-        neighbours = self._neighbours(centres, among)
-        chosen = np.array([next(neighbours) for _ in range(size)])
+        """The graphs most like a random one. Several smaller clusters learned worse metrics."""
+        neighbours = self._neighbours(self._random.choice(among, 1), among)
+        chosen = np.fromiter(neighbours, int, min(self._size, len(among)))
         return chosen[: self._affordable(chosen)]
 
     def checking(self, held_out: np.ndarray, training: np.ndarray) -> Iterator[np.ndarray]:

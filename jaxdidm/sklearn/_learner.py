@@ -18,9 +18,9 @@ from jaxdidm._metrics.tree_mover import TreeMover
 from jaxdidm._settings import checked_number
 from jaxdidm.sklearn._base import GraphTransformer
 from jaxdidm.sklearn._batches import Sampler
-from jaxdidm.sklearn._start import scaled, starting_metric
+from jaxdidm.sklearn._start import scaled, starting_metrics
 from jaxdidm.sklearn._targets import LEAST_LABELLED, Targets
-from jaxdidm.sklearn._training import STEPS_PER_CHECK, Training
+from jaxdidm.sklearn._training import Training, kept, learn
 
 # More would slow the checks and hardly sharpen them.
 _MOST_HELD_OUT = 500
@@ -31,17 +31,20 @@ _MOST_BATCHES = 1000
 class MetricLearner(GraphTransformer):
     """Learns a metric from labels, and then gives distances as `DistanceTransformer` does.
 
-    For `DIDM` it learns a weight for each feature column and each level. Adam maximises the
-    labels' likelihood under a Gaussian process with the kernel `exp(-gamma * distance)`, on small
-    batches of similar graphs.
+    For `DIDM` it learns a weight for each feature column and each level, the scale above which
+    distances between nodes flatten, and whether a graph's size counts. Adam maximises the labels'
+    likelihood under a Gaussian process with the kernel `exp(-gamma * distance)`, on small batches
+    of similar graphs.
 
     Args:
         metric: a `DIDM` or a `TreeMover`, which gives the depth and the starting numbers. A learned
             `DIDM` has `truncate=True`, and `normalize="nodes"` becomes the mean degree unless the
-            graphs' degrees grow with their size. Under `TreeMover` or a cost of your own, only the
-            levels' weights are learned.
+            graphs' degrees grow with their size. Under `TreeMover` or a cost of your own, no
+            column weights are learned.
         random_state: as in scikit-learn. It draws the batches and the held-out graphs.
         solver: as for `pairwise`.
+        deepen: whether to add levels, up to depth 4, while many nodes still share their colours.
+            None means yes for the default metric, `DIDM()`, and no for any other.
         task: `"classes"` or `"numbers"`. With `"auto"`, classes are text, or whole numbers that
             repeat and have at most 32 values.
         max_steps: the most steps of Adam, each on all the pairs of one batch.
@@ -55,8 +58,9 @@ class MetricLearner(GraphTransformer):
         metric_: the learned metric, for any function that takes one.
         feature_importances_: each column's share in the distances; empty if none was learned.
         level_importances_: each level's share, from level 0, the feature cost.
-        validation_loss_: the held-out labels' mean negative log likelihood: at the start, and then
-            every 20 steps. `metric_` is from the least.
+        validation_loss_: the held-out labels' mean squared error, over the labels' variance: at the
+            start, and then every 20 steps. `metric_` is from the last within a standard error of
+            the least.
         n_iter_: the number of steps taken.
         graphs_: the training graphs, with or without labels.
 
@@ -75,6 +79,7 @@ class MetricLearner(GraphTransformer):
         random_state: Any = None,
         *,
         solver: Solver | None = None,
+        deepen: bool | None = None,
         task: str = "auto",
         max_steps: int = 160,
         batch_size: int = 48,
@@ -85,6 +90,7 @@ class MetricLearner(GraphTransformer):
         self.metric = metric
         self.random_state = random_state
         self.solver = solver
+        self.deepen = deepen
         self.task = task
         self.max_steps = max_steps
         self.batch_size = batch_size
@@ -101,26 +107,33 @@ class MetricLearner(GraphTransformer):
         solver, graphs = chosen_solver(self.metric, self.solver), self._training(X)
         targets = Targets.of(y, len(graphs), self.task)
         packed = pack(graphs, self.metric, "X[{}]")
-        start = starting_metric(self.metric, packed, getattr(X, "feature_names", ()) or None)
-        colouring, random = colour(packed, start), check_random_state(self.random_state)
+        names = getattr(X, "feature_names", ()) or None
+        deepen = self.metric == DEFAULT_METRIC if self.deepen is None else self.deepen
+        starts = starting_metrics(self.metric, packed, names, deepen)
+        colourings = [colour(packed, start) for start in starts]
 
+        random = check_random_state(self.random_state)
         labelled = random.permutation(targets.labelled())
         count = min(math.ceil(self.validation_fraction * len(labelled)), _MOST_HELD_OUT)
-        held_out, kept = np.split(labelled, [min(count, len(labelled) - 2)])
-        sampler = Sampler(colouring, self.batch_size, random)
-        checks = list(sampler.checking(held_out, kept))
-        batches = [sampler.training(kept) for _ in range(min(self.max_steps, _MOST_BATCHES))]
+        held_out, rest = np.split(labelled, [min(count, len(labelled) - 2)])
+        sampler = Sampler(colourings[0], self.batch_size, random)
+        checked = list(sampler.checking(held_out, rest))
+        batches = [sampler.training(rest) for _ in range(min(self.max_steps, _MOST_BATCHES))]
         with usual_settings():
-            training = Training(start, solver, colouring, targets, batches, checks)
-            factors, losses = training.run(self.max_steps, self.learning_rate, self.progress)
+            rivals = [
+                Training(start, solver, colouring, targets, batches, checked)
+                for start, colouring in zip(starts, colourings, strict=True)
+            ]
+            training, checks = learn(rivals, self.max_steps, self.learning_rate, self.progress)
+            factors = kept(checks).factors
             parts = training.elasticities(factors)
 
-        self.metric_, self.graphs_ = scaled(start, factors), graphs
+        self.metric_, self.graphs_ = scaled(training.start, factors), graphs
         self.feature_importances_, self.level_importances_ = (
-            divide_or_zero(own, own.sum()) for own in parts[:2]
+            divide_or_zero(own, own.sum()) for own in (parts.columns, parts.levels)
         )
-        self.validation_loss_ = np.array(losses)
-        self.n_iter_ = min(STEPS_PER_CHECK * (len(losses) - 1), self.max_steps)
+        self.validation_loss_ = np.array([check.held_out.mean() for check in checks])
+        self.n_iter_ = checks[-1].steps
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
@@ -147,6 +160,8 @@ class MetricLearner(GraphTransformer):
                 f"metric must be a DIDM or a TreeMover, which have weights to learn; "
                 f"got {self.metric!r}"
             )
+        if self.deepen not in (True, False, None):
+            raise ValueError(f"deepen must be True, False or None; got {self.deepen!r}")
         whole_number(self.max_steps, "max_steps", 1)
         whole_number(self.batch_size, "batch_size", LEAST_LABELLED)
         checked_number(self.learning_rate, "learning_rate", positive=True)

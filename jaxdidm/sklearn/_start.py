@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxdidm._arrays import Array, namespace
+from jaxdidm._colours.colouring import colour
 from jaxdidm._graph.collection import Collection
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm._metrics.learned_cost import LearnedCost
@@ -16,6 +17,9 @@ from jaxdidm._metrics.tree_mover import TreeMover
 _USUAL_COST = 2.0
 # A rare label starts with more weight than a common one, up to this spread over its range.
 _LEAST_SPREAD = 0.1
+# With fewer colours than this for each node, a deeper level still has matches to find. It is cheap
+# just then, too. Past depth 4, development sets gained nothing.
+_ENOUGH_COLOURS, _DEEPEST = 0.25, 4
 
 
 class Factors(NamedTuple):
@@ -26,7 +30,41 @@ class Factors(NamedTuple):
     knee: Array
 
 
-def starting_metric(metric: Any, graphs: Collection, names: Any) -> DIDM | TreeMover:
+def starting_metrics(metric: Any, graphs: Collection, names: Any, deepen: bool) -> list[Any]:
+    """One to learn from; or two, where only the labels can say whether size should count."""
+    start = _in_units(metric, graphs, names)
+    if deepen:
+        depth = _useful_depth(start, graphs)
+        weights = [start.level_weight(min(level, start.depth)) for level in range(depth + 1)]
+        own = (
+            {"weight": weights[1:]} if isinstance(start, TreeMover) else {"level_weights": weights}
+        )
+        start = dataclasses.replace(start, depth=depth, **own)
+    if type(start) is not DIDM:
+        return [start]
+    start = LearnedDIDM(**vars(start))
+    # A blank has no edges, and its zeros may lie outside the domain of a user's cost.
+    takes_blanks = isinstance(start.cost, LearnedCost) and not start.edge_features
+    if not takes_blanks or not np.ptp(
+        np.add.reduceat(graphs.union.node_weights, graphs.offsets[:-1])
+    ):
+        return [start]
+    return [start, dataclasses.replace(start, counts=True)]
+
+
+def _useful_depth(metric: DIDM | TreeMover, graphs: Collection) -> int:
+    if metric.depth >= _DEEPEST:
+        return metric.depth
+    rule = metric.rule()
+    colouring = colour(graphs, DIDM(_DEEPEST, 1.0, edge_features=rule.edge_features))
+    counts = [len(colouring.features), *map(len, colouring.parents)]
+    for depth in range(metric.depth, _DEEPEST):
+        if counts[depth] >= min(_ENOUGH_COLOURS * graphs.offsets[-1], counts[depth + 1]):
+            return depth
+    return _DEEPEST
+
+
+def _in_units(metric: Any, graphs: Collection, names: Any) -> DIDM | TreeMover:
     """The metric with every number that will be learned, in the units of these graphs."""
     if isinstance(metric, TreeMover):
         weights = [metric.level_weight(level + 1) for level in range(metric.depth)]
@@ -68,7 +106,8 @@ def scaled(start: DIDM | TreeMover, factors: Factors) -> DIDM | TreeMover:
     if isinstance(cost, LearnedCost):
         own = namespace(columns).asarray(cost.weights, columns.dtype)
         cost = dataclasses.replace(cost, weights=own * columns)
-    return dataclasses.replace(start, cost=cost, level_weights=weights, knee=start.knee * knee)
+    bent = {"knee": start.knee * knee} if isinstance(start, LearnedDIDM) else {}
+    return dataclasses.replace(start, cost=cost, level_weights=weights, **bent)
 
 
 def _column_weights(graphs: Collection) -> np.ndarray:

@@ -1,8 +1,9 @@
-"""Adam on batches of graphs, until the held-out labels stop becoming likelier."""
+"""Adam on batches of graphs, until the held-out labels are predicted no better."""
 
 import dataclasses
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -19,12 +20,16 @@ from jaxdidm._colours.colouring import Colouring
 from jaxdidm._metrics.didm import DIDM
 from jaxdidm._metrics.learned_cost import LearnedCost
 from jaxdidm._metrics.tree_mover import TreeMover
-from jaxdidm.sklearn._likelihood import Process, surprise
+from jaxdidm.sklearn._likelihood import Process, judged
 from jaxdidm.sklearn._start import Factors, no_factors, scaled
 from jaxdidm.sklearn._targets import Targets
 
-# Checks then take about a tenth of the time. Their loss is noisy, so one bad check means little.
-STEPS_PER_CHECK, _PATIENCE = 20, 3
+# Checks then take about a sixth of the time. Their loss is noisy, so one bad check means little.
+_STEPS_PER_CHECK, _PATIENCE = 20, 4
+# Rival metrics all run for this many checks. By then their order has settled.
+_CHECKS_IN_A_RACE = 2
+# Below this many colours, compiling takes longer than the padding that lets fits share a program.
+_ROUNDED_BELOW = 256
 # The last steps are this share of the first, so that the result depends on no single batch.
 _LAST_RATE = 0.1
 # The spread of a normal prior on the columns' logarithms. Without one, Adam drives the weights of
@@ -39,6 +44,43 @@ class Learned(NamedTuple):
     process: Process
 
 
+class Check(NamedTuple):
+    """The state after some steps."""
+
+    steps: int
+    factors: Factors  # their mean since the last check, which is steadier than the latest
+    held_out: np.ndarray  # each held-out label's squared error
+    trained: float  # the sum of those in the batches since the last check, each before its step
+
+
+def learn(
+    rivals: list["Training"], steps: int, rate: float, progress: bool | None
+) -> tuple["Training", list[Check]]:
+    """The rival that starts best, and its checks."""
+    raced = _CHECKS_IN_A_RACE * _STEPS_PER_CHECK
+    with progress_bar(progress, steps + min(steps, raced) * (len(rivals) - 1), "step") as bar:
+        runs = [rival.run(steps, rate, bar) for rival in rivals]
+        starts = [list(itertools.islice(run, 1 + _CHECKS_IN_A_RACE)) for run in runs]
+        winner = int(np.argmin([np.nan_to_num(own[-1].trained, nan=np.inf) for own in starts]))
+        checks = starts[winner]
+        for check in runs[winner]:
+            checks.append(check)
+            if len(checks) - 1 - _best(checks) >= _PATIENCE:
+                break
+    return rivals[winner], checks
+
+
+def kept(checks: list[Check]) -> Check:
+    """The latest within a standard error of the best, which a few labels pick mostly by chance."""
+    least = checks[_best(checks)].held_out
+    excesses = ((check, check.held_out - least) for check in reversed(checks))
+    return next(check for check, x in excesses if x.mean() <= x.std() / np.sqrt(len(x)))
+
+
+def _best(checks: list[Check]) -> int:
+    return int(np.nanargmin([check.held_out.mean() for check in checks]))
+
+
 @dataclasses.dataclass
 class Training:
     """All batches are padded to one shape, so that the cascade compiles once."""
@@ -48,69 +90,69 @@ class Training:
     colouring: Colouring
     targets: Targets
     batches: list[np.ndarray]
-    checks: list[np.ndarray]  # held-out graphs at the even places
+    checked: list[np.ndarray]  # held-out graphs at the even places
 
     def __post_init__(self) -> None:
-        shapes = (self._unpadded(own).shapes() for own in (*self.batches, *self.checks))
-        self._shapes = functools.reduce(Tables.shapes, shapes)
+        each = (self._unpadded(own).shapes() for own in (*self.batches, *self.checked))
+        shapes = functools.reduce(Tables.shapes, each)
+        self._shapes = shapes.shapes(rounded=shapes.table_size < _ROUNDED_BELOW)
         self._size = self._shapes.graphs.widths.shape[0]
         entries = (self.start.depth + 1) * self._shapes.table_size**2
         remedy = "take a smaller batch_size or smaller graphs"
         require_room(entries, "learning from one batch of these graphs", self.solver, remedy)
-        # A user's cost need not be an argument that jit takes.
-        self._matrix = functools.partial(_shared_matrix, self.start, self.solver)
+        self._matrix: Any = functools.partial(_shared_matrix, self.start, self.solver)
         if not isinstance(self.start.rule().cost, LearnedCost | None):
+            # A user's cost need not be an argument that jit takes.
             self._matrix = jax.jit(functools.partial(_matrix, self.start, self.solver))
 
-    def run(self, steps: int, rate: float, progress: bool | None) -> tuple[Factors, list[float]]:
-        """The factors at the best check, and the loss at each check; the first is the start's."""
-        now = Learned(no_factors(self.start), Process.start(len(self.targets.values)))
-        best = now = jax.tree.map(lambda x: jnp.asarray(x, working_dtype()), now)
+    def run(self, steps: int, rate: float, bar: Any) -> Iterator[Check]:
+        """The first check is of the start."""
+        now = _working(Learned(no_factors(self.start), Process.start(len(self.targets.values))))
         state, rates = _ADAM.init(now), optax.cosine_decay_schedule(rate, steps, _LAST_RATE)
         labels = np.count_nonzero(~np.isnan(self.targets.values))
-        with progress_bar(progress, steps, "step") as bar:
-            losses = [self._held_out_loss(now)]
-            if not np.isfinite(losses[0]):
-                raise ValueError(
-                    "the starting metric gives no finite distances; a cost must be symmetric, "
-                    f"0 between equal features, and fit in {working_dtype()}"
-                )
-            for step, chosen in zip(range(steps), itertools.cycle(self.batches)):
+        check = self._check(0, [now], 0.0)
+        if not np.isfinite(check.held_out).all():
+            raise ValueError(
+                "the starting metric gives no finite distances; a cost must be symmetric, "
+                f"0 between equal features, and fit in {working_dtype()}"
+            )
+        yield check
+        while check.steps < steps:
+            visited, trained = [], 0.0
+            for step in range(check.steps, min(check.steps + _STEPS_PER_CHECK, steps)):
+                chosen = self.batches[step % len(self.batches)]
                 matrix, pull_back = self._linearised(now.factors, chosen)
-                of_matrix, of_process = _slopes(matrix, now.process, *self._labels(chosen))
+                (of_matrix, of_process), errors = _slopes(
+                    matrix, now.process, *self._labels(chosen)
+                )
                 slopes = Learned(*pull_back(of_matrix), of_process)
                 now, state = _stepped(now, state, slopes, rates(step), labels)
+                visited.append(now)
+                trained += float(np.asarray(errors).sum())
                 bar.update()
-                if (step + 1) % STEPS_PER_CHECK and step + 1 < steps:
-                    continue
-                losses.append(self._held_out_loss(now))
-                bar.set_postfix_str(f"held-out loss {losses[-1]:.3f}")
-                checks_since_best = len(losses) - 1 - np.nanargmin(losses)
-                best = best if checks_since_best else now
-                if checks_since_best == _PATIENCE:
-                    break
-        return jax.tree.map(lambda x: np.asarray(x, np.float64), best.factors), losses
+            check = self._check(step + 1, visited, trained)
+            bar.set_postfix_str(f"held-out error {check.held_out.mean():.3f}")
+            yield check
 
     def elasticities(self, factors: Factors) -> Factors:
         """The slope of the distances' sum in each logarithm, which is that number's part in it."""
-        factors, parts = jax.tree.map(lambda x: jnp.asarray(x, working_dtype()), factors), []
-        for chosen in self.checks:
-            matrix, pull_back = self._linearised(factors, chosen)
+        parts = []
+        for chosen in self.checked:
+            matrix, pull_back = self._linearised(_working(factors), chosen)
             present = np.arange(self._size) < len(chosen)
             parts += pull_back(np.outer(present, present).astype(matrix.dtype))
-        return jax.tree.map(lambda *own: np.sum(own, axis=0, dtype=np.float64), *parts)
+        return _mean(parts)
 
-    def _held_out_loss(self, now: Learned) -> float:
-        """For each held-out label, given those of the training graphs in its batch."""
-        total, count = 0.0, 0
-        for chosen in self.checks:
-            matrix, _ = self._linearised(now.factors, chosen)  # the same program as in training
+    def _check(self, steps: int, visited: list[Learned], trained: float) -> Check:
+        """Each held-out label is predicted from the others in its batch."""
+        mean, held_out = _mean(visited), []
+        now = _working(mean)
+        for chosen in self.checked:
+            matrix, _ = self._linearised(now.factors, chosen)  # the same programs as in training
             present, known, products = self._labels(chosen)
-            given = known & (np.arange(self._size) % 2 == 1)
-            for sign, own in ((1, known), (-1, given)):
-                total += sign * float(_surprise(matrix, now.process, present, own, products))
-            count += int(known.sum() - given.sum())
-        return total / count
+            _, errors = _slopes(matrix, now.process, present, known, products)
+            held_out.append(np.asarray(errors, np.float64)[:, ::2][known[:, ::2]])
+        return Check(steps, mean.factors, np.concatenate(held_out), trained)
 
     def _linearised(self, factors: Factors, chosen: np.ndarray) -> tuple[Array, Any]:
         tables = self._unpadded(chosen).padded_like(self._shapes)
@@ -128,15 +170,15 @@ def _matrix(start: Any, solver: Solver, factors: Factors, tables: Tables) -> Arr
     return distances(scaled(start, factors), solver, tables, None)
 
 
-_shared_matrix, _surprise = jax.jit(_matrix), jax.jit(surprise)
+def _mean(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *own: np.mean(own, axis=0, dtype=np.float64), *trees)
 
 
-@jax.jit
-def _slopes(matrix: Array, process: Process, present: Array, known: Array, products: Array) -> Any:
-    def for_each_label(matrix: Array, process: Process) -> Array:
-        return surprise(matrix, process, present, known, products) / known.sum()
+def _working(tree: Any) -> Any:
+    return jax.tree.map(lambda x: jnp.asarray(x, working_dtype()), tree)
 
-    return jax.grad(for_each_label, (0, 1))(matrix, process)
+
+_shared_matrix, _slopes = jax.jit(_matrix), jax.jit(jax.grad(judged, (0, 1), has_aux=True))
 
 
 @jax.jit
