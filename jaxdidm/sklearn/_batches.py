@@ -10,7 +10,6 @@ from scipy import sparse
 
 from jaxdidm._colours.colouring import Colouring
 
-_CLUSTERS_IN_A_BATCH = 4
 # Tables grow with the square of a batch's colours, so large graphs come in smaller batches.
 _COLOURS_PER_GRAPH, _LEAST_GRAPHS = 32, 8
 # Deeper colours are too rare to say which graphs are alike.
@@ -30,18 +29,18 @@ class Sampler:
         self._profiles = sparse.hstack(blocks, format="csr")
 
     def training(self, among: np.ndarray) -> np.ndarray:
-        """A few random graphs, each with those most like it."""
-        size = min(self._size, len(among))
-        centres = self._random.choice(among, min(_CLUSTERS_IN_A_BATCH, size), replace=False)
-        neighbours = self._neighbours(centres, among)
-        chosen = np.array([next(neighbours) for _ in range(size)])
+        """The graphs most like a random one. Several smaller clusters learned worse metrics."""
+        neighbours = self._neighbours(self._random.choice(among, 1), among)
+        chosen = np.fromiter(neighbours, int, min(self._size, len(among)))
         return chosen[: self._affordable(chosen)]
 
     def checking(self, held_out: np.ndarray, training: np.ndarray) -> Iterator[np.ndarray]:
         """All the held-out graphs, each followed by a training graph that is like it."""
         while len(held_out):
             own = held_out[: min(self._size // 2, len(training))]
-            pairs = np.column_stack([own, np.fromiter(self._neighbours(own, training), int, len(own))])
+            pairs = np.column_stack(
+                [own, np.fromiter(self._neighbours(own, training), int, len(own))]
+            )
             count = self._affordable(pairs.ravel()) // 2
             yield pairs[:count].ravel()
             held_out = held_out[count:]
