@@ -142,18 +142,28 @@ def draw(rows: list[dict[str, Any]], tests: list[str], path: Path) -> None:
     save_figure(figure, path)
 
 
-def run(arguments: argparse.Namespace) -> None:
+def _sources(arguments: argparse.Namespace) -> dict[str, Source]:
     dataset = "MUTAG" if arguments.quick else "NCI1"
-    sources = {"small worlds": small_world, dataset: molecules(read_dataset(arguments, dataset))}
+    return {"small worlds": small_world, dataset: molecules(read_dataset(arguments, dataset))}
+
+
+def level(arguments: argparse.Namespace) -> None:
+    *_, source = _sources(arguments).values()
+    size, trials = (3, 1) if arguments.quick else (SIZE, LEVEL_TRIALS)
+    pairs = pairs_of_sets(source, None, 0, size, np.random.default_rng(0))
+    write_table(arguments.output / "level.csv", [rejections(pairs, trials)])
+
+
+def power(arguments: argparse.Namespace) -> None:
+    sources = _sources(arguments)
     streams, size = np.random.default_rng(0), 3 if arguments.quick else SIZE
 
-    def measure(source: Source, change: str | None, strength: float, trials: int) -> dict:
+    def measure(source: Source, change: str, strength: float, trials: int) -> dict:
         if (source, change) == (small_world, "shuffled labels"):
             source = labelled_small_world
         pairs = pairs_of_sets(source, change, strength, size, streams.spawn(1)[0])
         return rejections(pairs, 1 if arguments.quick else trials)
 
-    write_table(arguments.output / "level.csv", [measure(sources[dataset], None, 0, LEVEL_TRIALS)])
     shuffles = measure(small_world, "degree-keeping shuffle", FULL_SHUFFLE, SHUFFLE_TRIALS)
     write_table(arguments.output / "shuffles.csv", [shuffles])
     rows = [

@@ -1,6 +1,6 @@
 """Comparisons, medoids and splits of sets of graphs, each beside its usual alternative.
 
-With `--only PART` it runs one of: compare, medoids, splits, hiv-medoids, hiv-split.
+With `--only PART` it runs one of: level, power, medoids, splits, hiv-medoids, hiv-split.
 """
 
 import argparse
@@ -13,7 +13,8 @@ from experiments._report import parse_arguments
 PARTS = {
     "hiv-split": _set_choices.hiv_split,
     "hiv-medoids": _set_choices.hiv_medoids,
-    "compare": _set_tests.run,
+    "level": _set_tests.level,
+    "power": _set_tests.power,
     "medoids": _set_choices.medoids,
     "splits": _set_choices.splits,
 }
