@@ -136,7 +136,7 @@ def draw(rows: list[dict[str, Any]], tests: list[str], path: Path) -> None:
         for test, style in zip(tests, styles, strict=True):
             points = [row["strength"] for row in own], [row[test] for row in own]
             axis.plot(*points, style, ms=4, lw=2 if test in OURS else 1, label=test)
-        axis.set(title=change, xlabel="strength", ylim=(-3, 103))
+        axis.set(title=change, xlabel="strength", xticks=points[0], ylim=(-3, 103))
         axes[i, 0].set_ylabel(f"{source}: found (%)")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     save_figure(figure, path)
