@@ -35,9 +35,17 @@ def nearest_neighbour(
 
 
 def support_vectors(
-    distances: np.ndarray, labels: np.ndarray, train: np.ndarray, test: np.ndarray
+    distances: np.ndarray,
+    labels: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    weights: np.ndarray | None = None,
 ) -> Score:
-    """An SVM on `exp(-gamma * distance)`, with gamma and the penalty chosen within `train`."""
+    """An SVM on `exp(-gamma * distance)`, with gamma and the penalty chosen within `train`.
+
+    The training graphs count by their `weights`, both in the fit and in the choice.
+    """
+    weights = np.ones(len(train)) if weights is None else weights / weights.mean()
     within, across = distances[np.ix_(train, train)], distances[np.ix_(test, train)]
     known, unit = labels[train], within.mean() or 1.0
     folds = list(StratifiedKFold(INNER_FOLDS).split(train, known))
@@ -49,14 +57,18 @@ def support_vectors(
         hits = np.zeros(len(PENALTIES))
         for fit, check in folds:
             blocks = kernel[np.ix_(fit, fit)], kernel[np.ix_(check, fit)]
-            hits += [np.sum(_predict(*blocks, known[fit], c) == known[check]) for c in PENALTIES]
+            guesses = [_predict(*blocks, known[fit], weights[fit], c) for c in PENALTIES]
+            hits += np.equal(guesses, known[check]) @ weights[check]
         if best is None or hits.max() > best[0]:
             best = hits.max(), kernel, rows, PENALTIES[hits.argmax()]
     most, kernel, rows, penalty = best
-    return Score(most / len(train), np.mean(_predict(kernel, rows, known, penalty) == labels[test]))
+    guesses = _predict(kernel, rows, known, weights, penalty)
+    return Score(most / len(train), np.mean(guesses == labels[test]))
 
 
-def _predict(kernel: np.ndarray, rows: np.ndarray, known: np.ndarray, penalty: float) -> np.ndarray:
+def _predict(
+    kernel: np.ndarray, rows: np.ndarray, known: np.ndarray, weights: np.ndarray, penalty: float
+) -> np.ndarray:
     # On the small sets, the checks would take longer than the fit.
     with config_context(assume_finite=True, skip_parameter_validation=True):
-        return SVC(C=penalty, kernel="precomputed").fit(kernel, known).predict(rows)
+        return SVC(C=penalty, kernel="precomputed").fit(kernel, known, weights).predict(rows)

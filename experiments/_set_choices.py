@@ -44,6 +44,8 @@ def medoids(arguments: argparse.Namespace) -> None:
             subsets = train[found.indices], train[:k]  # `train` is shuffled
             for key, score in CLASSIFIERS.items():
                 scores[key].append([score(matrix, labels, own, test).held_out for own in subsets])
+            weighted = _nested.support_vectors(matrix, labels, subsets[0], test, found.weights)
+            scores["SVM with weights"].append([weighted.held_out, scores["SVM"][-1][1]])
         for key, pairs in scores.items():
             ours, random = 100 * np.transpose(pairs)
             rows.append(
