@@ -33,8 +33,10 @@ def one_or_many(model: MPNN, given: Any, directed: bool) -> tuple[list[Graph], b
     if directed not in (True, False):
         raise ValueError(f"directed must be True or False; got {directed!r}")
     graphs = as_graphs(given, edge_features=False)
-    many = graphs is not None
-    if graphs is None:
+    if graphs is not None:
+        # jraph has one type for a graph and a batch. A loader's last `Batch` may hold just one.
+        many = len(graphs) != 1 or not isinstance(given, tuple)
+    else:
         many = given.node_weights.ndim > 1 if isinstance(given, Graph) else not is_foreign(given)
         graphs = as_list(given, "graph", edge_features=False) if many else [given]
     if not graphs:

@@ -136,7 +136,7 @@ def _neighbourhoods(model: MPNN, graph: Graph, flips: Array) -> _Neighbourhoods:
     allowed, weights = flippable(graph, directed=True), adjacency * masses
     sent = jnp.where(allowed, flip_changes(adjacency) * masses, 0.0)
     if model.normalize != "degree":
-        divisor = masses.sum() if model.normalize == "nodes" else model.normalize
+        divisor = masses.sum() if model.normalize == "nodes" else float(model.normalize)
         scale = jnp.ones((len(masses), 1)) / divisor
         return _Neighbourhoods(weights, scale, scale, scale, scale * sent)
 
@@ -331,8 +331,7 @@ def _activation(step: Activation, inputs: _Range) -> tuple[_Range, _Pullback]:
         fall, rise = down * far_below, up * far_above
     else:
         moves = [-down * slope for slope in below] + [up * slope for slope in above]
-        fall = -functools.reduce(jnp.minimum, moves, 0.0)
-        rise = functools.reduce(jnp.maximum, moves, 0.0)
+        fall, rise = (jax.nn.relu(jnp.max(sign * jnp.stack(moves), axis=0)) for sign in (-1, 1))
     outputs = _Range(step.function(value), fall, rise)
     return _rounded(outputs, functools.partial(_scaled, below, above), error)
 

@@ -4,6 +4,7 @@ Classes are known by package and exact name, so torch is never imported, and a s
 compute something else, is refused.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -103,7 +104,7 @@ def parts(module: Any, name: str) -> Iterator[Part]:
 def _network(model: Any, name: str) -> Iterator[Part]:
     if model.jk_mode not in (None, "last", "cat"):
         raise _refusal(model, name, f'jk={model.jk_mode!r} is not linear; "last" and "cat" are')
-    blocks = []
+    blocks: list[list[Part]] = []
     for index, (conv, norm) in enumerate(zip(model.convs, model.norms, strict=True)):
         block = [*parts(conv, f"{name}.convs[{index}]")]
         if index < model.num_layers - 1 or model.jk_mode is not None:
@@ -114,7 +115,7 @@ def _network(model: Any, name: str) -> Iterator[Part]:
     if model.jk_mode == "cat":
         yield Jumps(blocks, *last)
     else:
-        yield from (part for block in (*blocks, last) for part in block)
+        yield from itertools.chain(*blocks, last)
 
 
 def _mlp(mlp: Any, name: str) -> Iterator[Part]:

@@ -28,7 +28,7 @@ def robustness(certificate: Any, attacks: Sequence[Any], labels: Any) -> "Figure
         >>> figure.axes[0].lines[1].get_ydata().tolist()
         [100.0, 50.0, 50.0, 0.0]
     """
-    if np.ndim(getattr(certificate, "max_edge_flips", None)) != 1:
+    if np.ndim(getattr(certificate, "max_edge_flips", 0)) != 1:
         raise ValueError("certificate must be what nn.certify gives for a list or batch of graphs")
     if not isinstance(attacks, Sequence) or not all(hasattr(one, "flips") for one in attacks):
         raise ValueError("attacks must be what nn.attack_edges gives for a list or batch of graphs")
