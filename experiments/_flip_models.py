@@ -17,6 +17,7 @@ WIDTH, DEPTH, BATCH, RATE = 16, 2, 32, 0.02
 # A GIN's last bias must offset a sum over about this many nodes; Adam's steps alone are too short.
 BIAS_SCALE = 20
 LARGEST_IN_TRAINING = 64  # nodes; every graph of a batch is padded to the largest
+RETRAINING_SHARE = 0.1  # the middle one of those that `certified_gin` chooses from; not tuned
 cross_entropy = optax.softmax_cross_entropy_with_integer_labels
 
 
@@ -97,6 +98,11 @@ def pyg_gin(task: Task, training: np.ndarray, seed: int) -> jd.nn.MPNN:
         optimizer.step()
         schedule.step()
     return jd.nn.from_pyg(layers.eval(), pooling="sum", readout=readout)
+
+
+def retrained_pyg_gin(task: Task, training: np.ndarray, seed: int) -> jd.nn.MPNN:
+    """The same, imported and then trained further on its certificate."""
+    return _trained(task, pyg_gin(task, training, seed), training, RETRAINING_SHARE, seed)
 
 
 def _trained(

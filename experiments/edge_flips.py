@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
 import jaxdidm as jd
-from experiments._flip_models import Task, blind_to_edges, certified_gin, pyg_gin
+from experiments._flip_models import Task, blind_to_edges, certified_gin, pyg_gin, retrained_pyg_gin
 from experiments._report import parse_arguments, read_dataset, save_figure, write_table
 
 PLANS = {"MUTAG": (10, 400), "PROTEINS": (2, 400), "NCI1": (1, 1500)}  # folds run, and steps
@@ -47,16 +47,19 @@ def survives_every_flip(model: jd.nn.MPNN, graph: jd.Graph, predicted: int) -> b
 def judge(model: jd.nn.MPNN, graphs: list[jd.Graph], classes: np.ndarray) -> list[dict[str, Any]]:
     proof = jax.device_get(jd.nn.certify(model, graphs, edge_flips=1))
     attacks = jd.nn.attack_edges(model, graphs, edge_flips=1)
+    edgeless = [graph.replace(adjacency=np.zeros((graph.num_nodes,) * 2)) for graph in graphs]
+    without_edges = np.argmax(jd.nn.embed(model, edgeless), axis=1)
     return [
         {
             "class": label,
             "right": predicted == label,
+            "right_without_edges": blind == label,
             "certified": certified,
             "safe": survives_every_flip(model, graph, predicted),
             "broken": attack.success,
         }
-        for graph, label, predicted, certified, attack in zip(
-            graphs, classes, proof.predicted, proof.certified, attacks, strict=True
+        for graph, label, predicted, blind, certified, attack in zip(
+            graphs, classes, proof.predicted, without_edges, proof.certified, attacks, strict=True
         )
     ]
 
@@ -66,15 +69,16 @@ def summaries(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
     rows = []
     for name in ("all", 0, 1):
         chosen = [record for record in records if name in ("all", record["class"])]
-        right, certified, safe, broken = (
+        right, blind, certified, safe, broken = (
             np.array([record[key] for record in chosen], bool)
-            for key in ("right", "certified", "safe", "broken")
+            for key in ("right", "right_without_edges", "certified", "safe", "broken")
         )
         rows.append(
             {
                 "class": name,
                 "graphs": len(chosen),
                 "accuracy": 100 * right.mean(),
+                "without_edges": 100 * blind.mean(),
                 "certified": 100 * (right & certified).mean(),
                 "safe": 100 * (right & safe).mean(),
                 "breakable": np.sum(~safe),
@@ -93,9 +97,9 @@ def time_certificates(model: jd.nn.MPNN, graphs: list[jd.Graph]) -> float:
     return time.process_time() - start
 
 
-def draw(runs: list[tuple[jd.nn.MPNN, list[jd.Graph], np.ndarray]]) -> Any:
+def draw(runs: list[tuple[jd.nn.MPNN, list[jd.Graph], np.ndarray]], exhaustive: bool) -> Any:
     """All the folds' test graphs, each under its own fold's model."""
-    proofs = [jd.nn.certify(model, graphs) for model, graphs, _ in runs]
+    proofs = [jd.nn.certify(model, graphs, exhaustive=exhaustive) for model, graphs, _ in runs]
     attacks = [
         attack
         for model, graphs, _ in runs
@@ -110,7 +114,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     plans, shares = ({"MUTAG": (1, 60)}, SHARES[1:2]) if arguments.quick else (PLANS, SHARES)
     trainers = [certified_gin] if arguments.quick else [certified_gin, blind_to_edges]
     if importlib.util.find_spec("torch_geometric"):
-        trainers.append(pyg_gin)
+        trainers += [pyg_gin] if arguments.quick else [pyg_gin, retrained_pyg_gin]
     else:
         print("install torch and torch_geometric for the rows of pyg_gin")
     rows = []
@@ -130,7 +134,10 @@ def main(argv: Sequence[str] | None = None) -> None:
             records = [record for run in runs for record in judge(*run)]
             rows += [{"data": name, "model": train.__name__} | row for row in summaries(records)]
             if name == "MUTAG" and train is not blind_to_edges:
-                save_figure(draw(runs), arguments.output / f"{train.__name__}.png")
+                figure = draw(runs, exhaustive=train is pyg_gin)
+                save_figure(figure, arguments.output / f"{train.__name__}.png")
+                for line in figure.axes[0].lines:
+                    print(f"{line.get_label()}, % by flips: {np.round(line.get_ydata(), 1)}")
                 seconds = time_certificates(runs[0][0], task.graphs)
                 print(f"{train.__name__}: {seconds:.2f} CPU seconds to certify {len(kept)} graphs")
         write_table(arguments.output / "flips.csv", rows)

@@ -11,7 +11,7 @@ from jaxdidm._arrays import Array, is_traced, usual_settings, whole_number
 from jaxdidm._graph import device
 from jaxdidm._graph.graph import Graph, GraphLike
 from jaxdidm._memory import DENSE_BYTES
-from jaxdidm.nn._flips import as_matrix, flip_changes, flippable, one_or_many
+from jaxdidm.nn._flips import as_matrix, flip_changes, flippable, flipped, one_or_many
 from jaxdidm.nn._mpnn import MPNN, count_classes, require_mpnn
 
 _AT_ONCE = 8  # candidates under one vmap, each with its own adjacency matrix
@@ -120,8 +120,7 @@ def _best_flip(
         return jnp.where(jnp.arange(len(scores)) == label, jnp.inf, scores[label] - scores)
 
     def after(place: Array) -> Array:
-        chosen = (jnp.arange(adjacency.size) == place).reshape(adjacency.shape)
-        return output(model, adjacency + changes * (chosen if directed else chosen | chosen.T))
+        return model(flipped(graph, place, directed))
 
     absent = flippable(graph, directed=True) & (adjacency == 0)
     trial = adjacency + _TRIAL_WEIGHT * absent / jnp.count_nonzero(graph.node_weights)

@@ -12,7 +12,7 @@ from jaxdidm._arrays import Array, is_traced, usual_settings, whole_number, work
 from jaxdidm._graph.graph import Graph, GraphLike
 from jaxdidm._graph.padding import stack
 from jaxdidm._settings import checked_number
-from jaxdidm.nn._flips import as_matrix, flippable, one_or_many
+from jaxdidm.nn._flips import as_matrix, flippable, flipped, one_or_many
 from jaxdidm.nn._mpnn import MPNN, count_classes, vector_sizes
 from jaxdidm.nn._propagation import margin_bounds
 from jaxdidm.nn._slopes import require_covered
@@ -45,6 +45,7 @@ def certify(
     edge_flips: int = 0,
     feature_radius: float = 0.0,
     directed: bool = False,
+    exhaustive: bool = False,
 ) -> EdgeCertificate:
     """Prove that no flips and feature changes within a budget alter the model's class.
 
@@ -59,6 +60,9 @@ def certify(
         edge_flips: the most flips, in the whole graph.
         feature_radius: how far every node's features may move, in the Euclidean norm.
         directed: a flip changes one direction of an edge, not both. A directed graph needs this.
+        exhaustive: make each possible first flip, and bound only the rest. With no feature radius
+            that decides one flip exactly, up to rounding. It costs up to a proof for each pair of
+            nodes.
 
     Example:
         >>> import jax, jaxdidm as jd
@@ -69,11 +73,14 @@ def certify(
         (True, 2)
     """
     edge_flips, radius = _checked(model, edge_flips, feature_radius)
+    if exhaustive not in (True, False):
+        raise ValueError(f"exhaustive must be True or False; got {exhaustive!r}")
     graphs, many = one_or_many(model, graph, directed)
     pair_bytes, wanted = _bytes_per_pair(model), np.array(edge_flips, np.int32)
 
     def prove(graph: Graph) -> EdgeCertificate:
-        return _certify(model, as_matrix(graph, pair_bytes), wanted, radius, bool(directed))
+        graph = as_matrix(graph, pair_bytes)
+        return _certify(model, graph, wanted, radius, bool(directed), bool(exhaustive))
 
     if not many:
         return prove(graphs[0])
@@ -127,21 +134,36 @@ _margins = eqx.filter_jit(margin_bounds)
 
 @eqx.filter_jit
 def _certify(
-    model: MPNN, graph: Graph, wanted: Array, radius: Array, directed: bool
+    model: MPNN, graph: Graph, wanted: Array, radius: Array, directed: bool, exhaustive: bool
 ) -> EdgeCertificate:
-    scores = model(graph)
-    predicted, pairs = jnp.argmax(scores), flippable(graph, directed).sum()
+    scores, allowed = model(graph), flippable(graph, directed)
+    predicted, pairs = jnp.argmax(scores), allowed.sum()
 
-    def narrow(ends: tuple[Array, Array]) -> tuple[Array, Array]:
-        """Try 1, 3, 7, ... flips until a proof fails, then bisect."""
-        proved, failed = ends
-        flips = jnp.minimum(jnp.maximum(2 * proved + 1, 1), (proved + failed) // 2)
-        margins = margin_bounds(model, graph, predicted, flips, radius, directed)
-        holds = jnp.sum(margins > 0) == len(scores) - 1
-        return jnp.where(holds, flips, proved), jnp.where(holds, failed, flips)
+    def most_flips(graph: Graph, least: Array, limit: Array) -> Array:
+        """The most, up to `limit`, that leave `graph` in the predicted class; or else `least`."""
 
-    ends = jnp.full_like(pairs, -1), pairs + 1
-    most, _ = jax.lax.while_loop(lambda ends: ends[1] - ends[0] > 1, narrow, ends)
+        def narrow(ends: tuple[Array, Array]) -> tuple[Array, Array]:
+            """Try 1, 3, 7, ... flips until a proof fails, then bisect."""
+            proved, failed = ends
+            flips = jnp.minimum(jnp.maximum(2 * proved + 1, 1), (proved + failed) // 2)
+            margins = margin_bounds(model, graph, predicted, flips, radius, directed)
+            holds = jnp.sum(margins > 0) == len(scores) - 1
+            return jnp.where(holds, flips, proved), jnp.where(holds, failed, flips)
+
+        return jax.lax.while_loop(lambda ends: ends[1] - ends[0] > 1, narrow, (least, limit + 1))[0]
+
+    most = most_flips(graph, jnp.full_like(pairs, -1), pairs)
+    if exhaustive:
+        # Any k flips are a first one and k - 1 more. Stop once that cannot beat the plain proof.
+        places = jnp.flatnonzero(allowed, size=allowed.size)
+
+        def next_case(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            done, best = state
+            case = flipped(graph, places[done], directed)
+            return done + 1, 1 + most_flips(case, most - 1, best - 1)
+
+        start = jnp.zeros_like(pairs), jnp.where(most < 0, most, pairs)
+        _, most = jax.lax.while_loop(lambda s: (s[0] < pairs) & (s[1] > most), next_case, start)
     certified = most >= jnp.minimum(wanted, pairs)
     return EdgeCertificate(certified=certified, max_edge_flips=most, predicted=predicted)
 

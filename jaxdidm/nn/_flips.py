@@ -28,6 +28,14 @@ def flip_changes(adjacency: Array) -> Array:
     return (adjacency == 0) - adjacency
 
 
+def flipped(graph: Graph, place: Array, directed: bool) -> Graph:
+    """A dense graph after the flip at this flat index of its adjacency."""
+    adjacency = graph._edge_weights
+    chosen = (jnp.arange(adjacency.size) == place).reshape(adjacency.shape)
+    changes = jnp.where(chosen if directed else chosen | chosen.T, flip_changes(adjacency), 0.0)
+    return dataclasses.replace(graph, _edge_weights=adjacency + changes)
+
+
 def one_or_many(model: MPNN, given: Any, directed: bool) -> tuple[list[Graph], bool]:
     """The graphs of one graph or of any kind of batch, checked, and whether it was a batch."""
     if directed not in (True, False):

@@ -107,7 +107,9 @@ def example(rng, weighted):
 @pytest.mark.parametrize("name", LAYERS)
 def test_outputs_agree(name, pooling):
     *layers, readout = as_if_trained([*LAYERS[name](), gnn.MLP([WIDTH, 5, 3])])
-    model = jd.nn.from_pyg(layers[0] if len(layers) == 1 else layers, pooling=pooling, readout=readout)
+    model = jd.nn.from_pyg(
+        layers[0] if len(layers) == 1 else layers, pooling=pooling, readout=readout
+    )
     graph, data = example(np.random.default_rng(0), name.startswith("GraphConv"))
     states = their_states(layers, data)
     expected = readout(POOLS[pooling](states, None)).detach()[0]
@@ -168,6 +170,9 @@ def test_an_attack_on_a_batch_fools_the_original():
     assert any(attack.success for attack in attacks)
     for data, attack in zip(batch, attacks, strict=True):
         assert attack.success == (lead(data) * lead(as_data(attack.graph, False)) < 0)
+    assert (
+        len(jd.nn.attack_edges(model, pyg.data.Batch.from_data_list(batch[:1]), edge_flips=1)) == 1
+    )
 
 
 class OwnConv(gnn.GraphConv):

@@ -70,7 +70,7 @@ def least_margins(model, graph, radius, directed, rng):
     return label, np.array([leads[counts <= budget].min(axis=0) for budget in BUDGETS])
 
 
-def check_certificates(model, last_bias, graph, radius, directed, rng):
+def check_certificates(model, last_bias, graph, radius, directed, rng, **options):
     """Hold `certify` to the truth, and return how many flips it certified.
 
     Most models are far from a tie, where any bound would pass. So the closest rival's bias is also
@@ -78,7 +78,7 @@ def check_certificates(model, last_bias, graph, radius, directed, rng):
     """
 
     def certified_flips(model):
-        proof = jd.nn.certify(model, graph, feature_radius=radius, directed=directed)
+        proof = jd.nn.certify(model, graph, feature_radius=radius, directed=directed, **options)
         flips, real = int(proof.max_edge_flips), np.count_nonzero(graph.node_weights)
         every_pair = real * (real - 1) // (1 if directed else 2)
         return int(proof.predicted), max(flips, BUDGETS[-1]) if flips == every_pair else flips

@@ -78,6 +78,27 @@ def test_no_flips_and_no_features_change_a_certified_class(model, directed, x64)
     assert sum(most >= 2 for most in certified) >= 10
 
 
+def test_an_exhaustive_proof_is_sound_and_decides_one_flip():
+    rng, gained = np.random.default_rng(0), np.zeros(2, int)
+    for count in range(100):
+        model, graph = reweighted(GIN, rng), random_graph(rng, directed=False)
+        check_certificates(
+            model, readout_bias, graph, rng.choice(RADII), False, rng, exhaustive=True
+        )
+        # Leave a lead that only just survives one flip, or two.
+        flips, (label, leads) = 1 + count % 2, least_margins(model, graph, 0.0, False, rng)
+        lead, left = leads[[0, flips], 1 - label]
+        readout_bias(model)[1 - label] += left - 0.1 * (lead - left)
+        plain, most = (
+            jd.nn.certify(model, graph, exhaustive=exhaustive).max_edge_flips
+            for exhaustive in (False, True)
+        )
+        assert most >= plain
+        assert most >= 1 or plain < 0 or lead - left < 0.1
+        gained[flips - 1] += plain < flips <= most
+    assert gained.min() >= 5
+
+
 def test_training_on_the_margins_certifies_more_and_stays_sound(usual_promotion):
     rng = np.random.default_rng(0)
     graphs = [plain_graph(rng) for _ in range(16)]
@@ -288,6 +309,8 @@ def test_what_the_proof_does_not_cover_is_named():
     for radius in (-1.0, np.nan):
         with pytest.raises(ValueError, match="feature_radius"):
             jd.nn.certify(DEGREE, PATH, feature_radius=radius)
+    with pytest.raises(ValueError, match="exhaustive must be"):
+        jd.nn.certify(DEGREE, PATH, exhaustive="no")
     for label in (2, -1, 0.5, [0]):
         with pytest.raises(ValueError, match="label must be"):
             jd.nn.certified_margins(DEGREE, PATH, label)
