@@ -40,12 +40,12 @@ class _Range(NamedTuple):
 
 
 class _Bound(NamedTuple):
-    """The margin falls by at most `sum(slack * |change| - slope * change) + fixed + prices paid`."""
+    """The margin falls by at most `sum(slack * |change| - slope * change) + fixed + prices`."""
 
     slope: Array
     slack: Array
     fixed: Array
-    prices: Array  # [n, n]: for flipping entry (x, y)
+    prices: Array  # [n, n]: paid only if entry (x, y) is flipped
 
 
 _Pullback: TypeAlias = Callable[[_Bound], _Bound]  # from a step's outputs to its inputs

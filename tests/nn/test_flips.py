@@ -90,7 +90,7 @@ def test_an_exhaustive_proof_is_sound_and_decides_one_flip():
         lead, left = leads[[0, flips], 1 - label]
         readout_bias(model)[1 - label] += left - 0.1 * (lead - left)
         plain, most = (
-            jd.nn.certify(model, graph, exhaustive=exhaustive).max_edge_flips
+            int(jd.nn.certify(model, graph, exhaustive=exhaustive).max_edge_flips)
             for exhaustive in (False, True)
         )
         assert most >= plain
