@@ -26,6 +26,13 @@ def flip_sets(directed):
     return masks if directed else masks | masks.swapaxes(1, 2), np.array([*map(len, sets)])
 
 
+def after_each_flip(graph):
+    """The graphs that one undirected flip between real nodes gives."""
+    (masks, counts), adjacency = flip_sets(False), np.asarray(graph.to_dense())
+    masks = masks[(counts == 1) & ~masks[:, graph.node_weights == 0].any(axis=(1, 2))]
+    return [graph.replace(adjacency=np.where(mask, adjacency == 0, adjacency)) for mask in masks]
+
+
 def plain_graph(rng, *, directed=False):
     """Edges and nodes of weight 1. Sparse ones have isolated nodes."""
     graph = random_graph(rng, directed=directed)

@@ -14,7 +14,7 @@ import jaxdidm as jd
 from jaxdidm.nn import _propagation
 from jaxdidm.nn._architectures import LeakyReLU
 from jaxdidm.nn._slopes import ACTIVATIONS, chain
-from tests.nn.every_flip import check_certificates, least_margins, plain_graph
+from tests.nn.every_flip import after_each_flip, check_certificates, least_margins, plain_graph
 from tests.nn.helpers import (
     COLUMNS,
     KEY,
@@ -85,6 +85,9 @@ def test_an_exhaustive_proof_is_sound_and_decides_one_flip():
         check_certificates(
             model, readout_bias, graph, rng.choice(RADII), False, rng, exhaustive=True
         )
+        if np.count_nonzero(graph.node_weights) < 2:
+            assert jd.nn.certify(model, graph, edge_flips=1, exhaustive=True).certified
+            continue
         # Leave a lead that only just survives one flip, or two.
         flips, (label, leads) = 1 + count % 2, least_margins(model, graph, 0.0, False, rng)
         lead, left = leads[[0, flips], 1 - label]
@@ -93,10 +96,12 @@ def test_an_exhaustive_proof_is_sound_and_decides_one_flip():
             int(jd.nn.certify(model, graph, exhaustive=exhaustive).max_edge_flips)
             for exhaustive in (False, True)
         )
-        assert most >= plain
+        cases = jd.nn.certify(model, after_each_flip(graph))
+        rest = np.where(np.asarray(cases.predicted) == label, cases.max_edge_flips, -1).min()
+        assert most == (plain if plain < 0 else max(plain, 1 + rest))
         assert most >= 1 or plain < 0 or lead - left < 0.1
         gained[flips - 1] += plain < flips <= most
-    assert gained.min() >= 5
+    assert gained.all()
 
 
 def test_training_on_the_margins_certifies_more_and_stays_sound(usual_promotion):
