@@ -28,13 +28,23 @@ def flip_changes(adjacency: Array) -> Array:
     return (adjacency == 0) - adjacency
 
 
+def flipped(graph: Graph, place: Array, directed: bool) -> Graph:
+    """A dense graph after the flip at this flat index of its adjacency."""
+    adjacency = graph._edge_weights
+    chosen = (jnp.arange(adjacency.size) == place).reshape(adjacency.shape)
+    changes = jnp.where(chosen if directed else chosen | chosen.T, flip_changes(adjacency), 0.0)
+    return dataclasses.replace(graph, _edge_weights=adjacency + changes)
+
+
 def one_or_many(model: MPNN, given: Any, directed: bool) -> tuple[list[Graph], bool]:
     """The graphs of one graph or of any kind of batch, checked, and whether it was a batch."""
     if directed not in (True, False):
         raise ValueError(f"directed must be True or False; got {directed!r}")
     graphs = as_graphs(given, edge_features=False)
-    many = graphs is not None
-    if graphs is None:
+    if graphs is not None:
+        # jraph has one type for a graph and a batch. A loader's last `Batch` may hold just one.
+        many = len(graphs) != 1 or not isinstance(given, tuple)
+    else:
         many = given.node_weights.ndim > 1 if isinstance(given, Graph) else not is_foreign(given)
         graphs = as_list(given, "graph", edge_features=False) if many else [given]
     if not graphs:

@@ -170,6 +170,9 @@ def test_an_attack_on_a_batch_fools_the_original():
     assert any(attack.success for attack in attacks)
     for data, attack in zip(batch, attacks, strict=True):
         assert attack.success == (lead(data) * lead(as_data(attack.graph, False)) < 0)
+    assert (
+        len(jd.nn.attack_edges(model, pyg.data.Batch.from_data_list(batch[:1]), edge_flips=1)) == 1
+    )
 
 
 class OwnConv(gnn.GraphConv):

@@ -26,6 +26,13 @@ def flip_sets(directed):
     return masks if directed else masks | masks.swapaxes(1, 2), np.array([*map(len, sets)])
 
 
+def after_each_flip(graph):
+    """The graphs that one undirected flip between real nodes gives."""
+    (masks, counts), adjacency = flip_sets(False), np.asarray(graph.to_dense())
+    masks = masks[(counts == 1) & ~masks[:, graph.node_weights == 0].any(axis=(1, 2))]
+    return [graph.replace(adjacency=np.where(mask, adjacency == 0, adjacency)) for mask in masks]
+
+
 def plain_graph(rng, *, directed=False):
     """Edges and nodes of weight 1. Sparse ones have isolated nodes."""
     graph = random_graph(rng, directed=directed)
@@ -70,7 +77,7 @@ def least_margins(model, graph, radius, directed, rng):
     return label, np.array([leads[counts <= budget].min(axis=0) for budget in BUDGETS])
 
 
-def check_certificates(model, last_bias, graph, radius, directed, rng):
+def check_certificates(model, last_bias, graph, radius, directed, rng, **options):
     """Hold `certify` to the truth, and return how many flips it certified.
 
     Most models are far from a tie, where any bound would pass. So the closest rival's bias is also
@@ -78,7 +85,7 @@ def check_certificates(model, last_bias, graph, radius, directed, rng):
     """
 
     def certified_flips(model):
-        proof = jd.nn.certify(model, graph, feature_radius=radius, directed=directed)
+        proof = jd.nn.certify(model, graph, feature_radius=radius, directed=directed, **options)
         flips, real = int(proof.max_edge_flips), np.count_nonzero(graph.node_weights)
         every_pair = real * (real - 1) // (1 if directed else 2)
         return int(proof.predicted), max(flips, BUDGETS[-1]) if flips == every_pair else flips
