@@ -8,6 +8,8 @@ import pytest
 from jax.flatten_util import ravel_pytree
 
 import jaxdidm as jd
+from jaxdidm._metrics.learned_cost import LearnedCost
+from jaxdidm._metrics.learned_didm import LearnedDIDM
 
 EXACT = jd.Exact()
 
@@ -38,6 +40,9 @@ FAMILY = {
     "didm": didm,
     "edges": lambda p: didm(p, edge_features=True, truncate=True),
     "tree mover": lambda p: jd.TreeMover(2, p[:2]),
+    "learned": lambda p: LearnedDIDM(
+        1, p[2], True, cost=LearnedCost(p[:2]), level_weights=p[3:5], knee=p[5], counts=True
+    ),
     "wl": lambda p: jd.WL(1, p[0]),
 }
 

@@ -51,7 +51,9 @@ def test_the_graph_kernels_are_optimal_transport_and_assignment():
         colours.append(np.array(list(hashes.values())))
     differing = (colours[0][:, None] != colours[1]).sum(axis=2)
     graphs = [jd.Graph.from_edges(list(network.edges)) for network in networks]
-    assert list(_kernels.wwl(graphs))[1][0, 1] == pytest.approx(2 * ot.emd2([], [], differing))
+    assert list(_kernels.wwl(graphs))[1][0, 1] == pytest.approx(
+        2 * ot.emd2([], [], 1.0 * differing)
+    )
     kernel = (3 - differing)[linear_sum_assignment(differing)].sum()
     plain, normalised = list(_kernels.wl_oa(graphs))[2:4]
     assert plain[0, 1] == 3 * 7 + 3 * 9 - 2 * kernel

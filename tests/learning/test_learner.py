@@ -12,9 +12,10 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 import jaxdidm as jd
+from jaxdidm._colours.colouring import pack
 from jaxdidm.sklearn import MetricLearner, _likelihood
+from jaxdidm.sklearn._start import starting_metrics
 from jaxdidm.sklearn._targets import Targets
-from tests import reference
 
 RANDOM = np.random.default_rng(0)
 # Rings of six nodes. Column 1 carries the labels; column 2 is noise in far larger units.
@@ -70,6 +71,46 @@ def test_it_finds_the_level_that_matters(fitted):
     own = FEATURES[..., 1]
     like_neighbours = (own == np.roll(own, 1, axis=1)).mean(axis=1)
     assert fitted_to(like_neighbours).level_importances_[1] > fitted.level_importances_[1]
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_size_counts_where_the_labels_say_so(counts):
+    random = np.random.default_rng(0)
+    features = [random.integers(2, size=size) for size in random.integers(2, 12, 60)]
+    graphs = [jd.Graph.from_edges([], own) for own in features]
+    y = [own.sum() if counts else own.mean() for own in features]
+    found = learner(metric=jd.DIDM(0), task="numbers", max_steps=40).fit(graphs, y)
+    assert found.metric_.counts == counts
+
+
+def test_only_the_default_metric_deepens_and_only_while_colours_are_shared():
+    def depth(graphs, metric=None, deepen=True):
+        metric = metric or jd.DIDM()
+        packed = pack(graphs, metric, "X[{}]")
+        return starting_metrics(metric, packed, None, deepen)[0].depth
+
+    paths = [jd.Graph.from_edges([(x, x + 1) for x in range(size)]) for size in range(10, 20)]
+    assert depth(paths) == depth(paths, metric=jd.TreeMover(1)) == 4
+    assert (
+        depth(GRAPHS) == depth([jd.Graph.from_edges(RING)] * 9) == depth(paths, deepen=False) == 2
+    )
+    assert MetricLearner(max_steps=1).fit(paths, np.arange(10) / 3).metric_.depth == 4
+
+
+def test_the_loss_is_a_gaussian_likelihood_with_its_leave_one_out_errors(float64):
+    points, y = np.array([0, 0.3, 1, 1.2, 2]), np.array([1, 2, np.nan, 0.5, -1])
+    distances, present = np.pad(abs(points[:, None] - points), (0, 1)), np.arange(6) < 5
+    labels = Targets.of(y, 5, "numbers").products(np.arange(5), 6)
+    process = _likelihood.Process(np.log(2.0), np.log([0.1]), np.log([3.0]))
+    loss, errors = _likelihood.judged(distances, process, present, *labels)
+    known = np.flatnonzero(~np.isnan(y))
+    z = (y[known] - y[known].mean()) / y[known].std()
+    kernel = np.exp(-2 * distances[np.ix_(known, known)] / distances[:5, :5].mean())
+    covariance = 1 + 3 * (kernel + 0.201 * np.eye(4))
+    expected = -multivariate_normal(cov=covariance).logpdf(z) / 4 - np.log(2 * np.pi) / 2
+    assert loss == pytest.approx(expected)
+    predicted = covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:], z[1:])
+    assert errors[0, 0] == pytest.approx((z[0] - predicted) ** 2)
 
 
 def test_classes_and_several_targets_with_missing_labels():
@@ -165,6 +206,7 @@ def test_bad_labels(y, message):
     [
         {"metric": jd.WL()},
         {"task": "rank"},
+        {"deepen": 3},
         {"max_steps": 0},
         {"batch_size": 2},
         {"learning_rate": 0},

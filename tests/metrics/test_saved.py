@@ -6,12 +6,14 @@ import pytest
 
 import jaxdidm as jd
 from jaxdidm._metrics.learned_cost import LearnedCost
+from jaxdidm._metrics.learned_didm import LearnedDIDM
 from jaxdidm._metrics.saved import as_record, from_record, needs_code
 
 METRICS = [
     jd.DIDM(),
     jd.DIDM(1, 1 / 3, True, level_weights=np.array([0.1, 2]), edge_features=True),
     jd.DIDM(cost=LearnedCost([0.1, 1 / 3])),
+    LearnedDIDM(cost=LearnedCost([1, 2], ["a", "b"]), knee=0.3, counts=True),
     jd.TreeMover(2, [0.5, 2]),
     jd.WL(3, 0.2),
     jd.Boker(4),
