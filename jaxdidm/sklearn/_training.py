@@ -26,6 +26,9 @@ from jaxdidm.sklearn._targets import Targets
 
 # Checks then take about a sixth of the time. Their loss is noisy, so one bad check means little.
 _STEPS_PER_CHECK, _PATIENCE = 20, 4
+# A check takes the best of these factors on gamma and the noise, so that it judges the metric and
+# not a process that was fitted to other batches.
+_RETUNINGS = np.log(list(itertools.product((1, 0.2, 0.04), (1, 0.1, 10))))
 # Rival metrics all run for this many checks. By then their order has settled.
 _CHECKS_IN_A_RACE = 2
 # Below this many colours, compiling takes longer than the padding that lets fits share a program.
@@ -145,14 +148,17 @@ class Training:
 
     def _check(self, steps: int, visited: list[Learned], trained: float) -> Check:
         """Each held-out label is predicted from the others in its batch."""
-        mean, held_out = _mean(visited), []
-        now = _working(mean)
+        mean, by_batch = _mean(visited), []
+        factors, (gamma, noise, amplitude) = _working(mean.factors), mean.process
+        processes = [_working(Process(gamma + x, noise + y, amplitude)) for x, y in _RETUNINGS]
         for chosen in self.checked:
-            matrix, _ = self._linearised(now.factors, chosen)  # the same programs as in training
+            matrix, _ = self._linearised(factors, chosen)  # the same programs as in training
             present, known, products = self._labels(chosen)
-            _, errors = _slopes(matrix, now.process, present, known, products)
-            held_out.append(np.asarray(errors, np.float64)[:, ::2][known[:, ::2]])
-        return Check(steps, mean.factors, np.concatenate(held_out), trained)
+            errors = [_slopes(matrix, own, present, known, products)[1] for own in processes]
+            by_batch.append(np.array(errors, np.float64)[..., ::2][:, known[:, ::2]])
+        held_out = np.hstack(by_batch)
+        best = np.nan_to_num(held_out.sum(axis=1), nan=np.inf).argmin()
+        return Check(steps, mean.factors, held_out[best], trained)
 
     def _linearised(self, factors: Factors, chosen: np.ndarray) -> tuple[Array, Any]:
         tables = self._unpadded(chosen).padded_like(self._shapes)

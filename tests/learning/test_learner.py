@@ -97,7 +97,7 @@ def test_only_the_default_metric_deepens_and_only_while_colours_are_shared():
     assert MetricLearner(max_steps=1).fit(paths, np.arange(10) / 3).metric_.depth == 4
 
 
-def test_the_loss_is_a_gaussian_likelihood_with_its_leave_one_out_errors(float64):
+def test_the_loss_is_a_gaussian_likelihood_with_its_leave_one_out_errors(float64, usual_promotion):
     points, y = np.array([0, 0.3, 1, 1.2, 2]), np.array([1, 2, np.nan, 0.5, -1])
     distances, present = np.pad(abs(points[:, None] - points), (0, 1)), np.arange(6) < 5
     labels = Targets.of(y, 5, "numbers").products(np.arange(5), 6)
