@@ -4,6 +4,7 @@ Each fold's scores are kept in the output folder, so a run that was stopped resu
 """
 
 import argparse
+import dataclasses
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -49,16 +50,24 @@ MOST_GRAPHS, FOLDS = 1200, 5
 Peers = dict[str, Callable[[], Iterable[np.ndarray]]]
 
 
-def sample(folder: Path, task: Task, size: int) -> tuple[list[jd.Graph], np.ndarray, Peers]:
-    """Graphs in random order, their labels, and each peer's candidate matrices."""
+def read(folder: Path, task: Task, size: int, features: str = "chemistry") -> jd.io.Dataset:
+    """A sample, in random order. Molecules are named by their SMILES."""
     if task.smiles:
         columns = {"smiles": task.smiles, "name": task.smiles, "label": task.label}
-        data = jd.io.read(folder / task.path, "chemistry", columns=columns, skip_invalid=True)
+        data = jd.io.read(folder / task.path, features, columns=columns, skip_invalid=True)
     else:
         data = jd.io.read(folder / task.path, "labels")
     kept = np.random.default_rng(0).permutation(len(data.graphs))[:size]
     graphs, names = [data.graphs[at] for at in kept], [data.names[at] for at in kept]
-    y = np.asarray(data.labels, float)[kept]
+    return dataclasses.replace(
+        data, graphs=graphs, names=names, labels=np.asarray(data.labels)[kept]
+    )
+
+
+def sample(folder: Path, task: Task, size: int) -> tuple[list[jd.Graph], np.ndarray, Peers]:
+    """Graphs, their labels, and each peer's candidate matrices."""
+    data = read(folder, task, size)
+    graphs, names, y = data.graphs, data.names, np.asarray(data.labels, float)
     peers: Peers = {"WWL": lambda: _kernels.wwl(graphs), "WL-OA": lambda: _kernels.wl_oa(graphs)}
     if task.smiles:
         peers = {

@@ -10,14 +10,24 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.linear_model import Ridge, RidgeCV
 
 import jaxdidm as jd
-from experiments import _kernels, _ridge, learned_metric
+from experiments import _kernels, _ridge, benchmark_learning, learned_metric
 from tests.test_stability_experiments import run, table
 
 
-def test_a_quick_run(tmp_path, data_folder):
+@pytest.fixture
+def with_molecules(data_folder):
     if not (data_folder / "molecules").is_dir():
         pytest.skip("JAXDIDM_DATA has no folder molecules")
-    run(learned_metric, tmp_path, data_folder)
+    return data_folder
+
+
+def test_a_quick_benchmark(tmp_path, with_molecules):
+    run(benchmark_learning, tmp_path, with_molecules)
+    assert float(table(tmp_path / "gradient.csv")[0]["error"]) < 1e-6
+
+
+def test_a_quick_comparison(tmp_path, with_molecules):
+    run(learned_metric, tmp_path, with_molecules)
     rows = table(tmp_path / "learned_metric.csv")
     assert [row["peer"] for row in rows] == ["Tanimoto", "min-max", "WWL", "WL-OA"]
     for row, sign in zip(rows, (-1, -1, 1, 1), strict=True):
