@@ -10,14 +10,24 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.linear_model import Ridge, RidgeCV
 
 import jaxdidm as jd
-from experiments import _kernels, _ridge, learned_metric
+from experiments import _kernels, _ridge, benchmark_learning, learned_metric
 from tests.test_stability_experiments import run, table
 
 
-def test_a_quick_run(tmp_path, data_folder):
+@pytest.fixture
+def with_molecules(data_folder):
     if not (data_folder / "molecules").is_dir():
         pytest.skip("JAXDIDM_DATA has no folder molecules")
-    run(learned_metric, tmp_path, data_folder)
+    return data_folder
+
+
+def test_a_quick_benchmark(tmp_path, with_molecules):
+    run(benchmark_learning, tmp_path, with_molecules)
+    assert float(table(tmp_path / "gradient.csv")[0]["error"]) < 1e-6
+
+
+def test_a_quick_comparison(tmp_path, with_molecules):
+    run(learned_metric, tmp_path, with_molecules)
     rows = table(tmp_path / "learned_metric.csv")
     assert [row["peer"] for row in rows] == ["Tanimoto", "min-max", "WWL", "WL-OA"]
     for row, sign in zip(rows, (-1, -1, 1, 1), strict=True):
@@ -51,7 +61,9 @@ def test_the_graph_kernels_are_optimal_transport_and_assignment():
         colours.append(np.array(list(hashes.values())))
     differing = (colours[0][:, None] != colours[1]).sum(axis=2)
     graphs = [jd.Graph.from_edges(list(network.edges)) for network in networks]
-    assert list(_kernels.wwl(graphs))[1][0, 1] == pytest.approx(2 * ot.emd2([], [], differing))
+    assert list(_kernels.wwl(graphs))[1][0, 1] == pytest.approx(
+        2 * ot.emd2([], [], 1.0 * differing)
+    )
     kernel = (3 - differing)[linear_sum_assignment(differing)].sum()
     plain, normalised = list(_kernels.wl_oa(graphs))[2:4]
     assert plain[0, 1] == 3 * 7 + 3 * 9 - 2 * kernel
