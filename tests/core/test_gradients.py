@@ -204,6 +204,8 @@ def test_a_node_of_weight_zero_can_grow_back(solver, layout):
     one_sided = (exact(PlainGraph(h.adjacency, h.features, [1, 1, 1e-7]), h) - exact(g, h)) / 1e-7
     assert one_sided == pytest.approx(-3.92, abs=0.005)
     assert found.g.node_weights[2] == pytest.approx(one_sided, rel=1e-2)
+    swapped = gradients(h, g, solver, layout).h.node_weights[2]
+    assert swapped == pytest.approx(one_sided, rel=1e-2)
     assert not found.solution.node_distances[2].any()
     assert_finite_and_zero_on_padding(found, g, h)
 

@@ -88,4 +88,4 @@ def test_no_tracer_leaks(solver):
 
 def test_the_tests_check_shapes():
     with pytest.raises(TypeError, match=r"columns is float64\(2, 4\)"):
-        feature_cost.on_host(None, np.ones((2, 3)), np.ones((2, 4)))
+        feature_cost.on_device(None, np.ones((2, 3)), np.ones((2, 4)))

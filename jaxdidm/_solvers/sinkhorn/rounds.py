@@ -135,7 +135,8 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
 
     priced = plans.price(costs[SOLVED])
     if goal.epsilon is None:
-        value, potentials = priced, (dual_f, dual_g)
+        # An empty row's potential must be feasible with `dual_g` too. Only slopes need this.
+        value, potentials = priced, (c_transform(costs[LOWER], dual_g, b > 0, axis=1), dual_g)
         if not shared:
             # Blur cannot explain a gap far above epsilon, and colder potentials would freeze.
             floor = jnp.minimum(tuning.FROZEN * mean(priced - lower), epsilon)
