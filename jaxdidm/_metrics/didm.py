@@ -49,7 +49,7 @@ class DIDM(Metric):
     level_weights: Sequence[float] | None = None
     edge_features: bool = False
 
-    _static: ClassVar = ("depth", "truncate", "edge_features")
+    _static: ClassVar[tuple[str, ...]] = ("depth", "truncate", "edge_features")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -32,8 +32,7 @@ def build(
             # It fails on two features for one edge, which the slower way takes or names.
             with contextlib.suppress(ValueError):
                 built = _from_union(group, arrays, on_edges)
-        each: list[Any] = on_edges or [None] * len(group)
-        built = built or list(map(_single, group, arrays, each))
+        built = built or list(map(_single, group, arrays, on_edges or itertools.repeat(None)))
         if isinstance(features[0], Codes):
             built = [
                 dataclasses.replace(g, _features=x) for g, x in zip(built, features, strict=True)

@@ -68,9 +68,9 @@ def comparison(
     grid = figure.add_gridspec(2, 1 + _FURTHEST, width_ratios=[_FURTHEST] + [1] * _FURTHEST)
     plane = figure.add_subplot(grid[:, 0])
     points = draw_map(plane, found.distances, labels)[list(marks)]
-    dots = plane.collections[0]  # real ones are larger, so that a generated copy does not hide one
+    dots: Any = plane.collections[0]  # real ones are larger, so that no generated copy hides one
     dots.set_sizes(dots.get_sizes() * np.where(np.array(labels) == "real", 1.5, 0.5))
-    plane.scatter(*points.T, s=150, facecolors="none", edgecolors="0.2")
+    plane.scatter(points[:, 0], points[:, 1], s=150, facecolors="none", edgecolors="0.2")
     plane.set_title(f"energy distance {found.statistic:.3g}, p = {found.p_value:.3g}")
     colours = _node_colours([graph for *_, graph in drawn])
     for (row, rank, title, graph), own in zip(drawn, colours, strict=True):

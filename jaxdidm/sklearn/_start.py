@@ -36,10 +36,10 @@ def starting_metrics(metric: Any, graphs: Collection, names: Any, deepen: bool) 
     if deepen:
         depth = _useful_depth(start, graphs)
         weights = [start.level_weight(min(level, start.depth)) for level in range(depth + 1)]
-        own = (
-            {"weight": weights[1:]} if isinstance(start, TreeMover) else {"level_weights": weights}
-        )
-        start = dataclasses.replace(start, depth=depth, **own)
+        if isinstance(start, TreeMover):
+            start = dataclasses.replace(start, depth=depth, weight=weights[1:])
+        else:
+            start = dataclasses.replace(start, depth=depth, level_weights=weights)
     if type(start) is not DIDM:
         return [start]
     start = LearnedDIDM(**vars(start))
@@ -80,7 +80,7 @@ def _in_units(metric: Any, graphs: Collection, names: Any) -> DIDM | TreeMover:
         # Dividing by the size suits graphs whose degrees grow with it, and hides all others' edges.
         if normalize == "nodes" and np.log(degrees).std() < np.log(degrees / sizes).std():
             normalize = float(f"{degrees.mean():.2g}")
-        mass = np.mean(degrees / (sizes if normalize == "nodes" else normalize))
+        mass = float(np.mean(degrees / (sizes if normalize == "nodes" else normalize)))
     if metric.level_weights is None:
         levels = [1.0, *[1 / mass] * metric.depth]
     else:
@@ -110,7 +110,7 @@ def scaled(start: DIDM | TreeMover, factors: Factors) -> DIDM | TreeMover:
     return dataclasses.replace(start, cost=cost, level_weights=weights, **bent)
 
 
-def _column_weights(graphs: Collection) -> np.ndarray:
+def _column_weights(graphs: Collection) -> list[float]:
     """They do not depend on the columns' units."""
     used, counts = np.unique(graphs.rows, return_counts=True)
     features, shares = np.asarray(graphs.features[used]), counts / counts.sum()
@@ -119,4 +119,4 @@ def _column_weights(graphs: Collection) -> np.ndarray:
     variances = shares @ ((features - shares @ features) / ranges) ** 2
     weights = np.maximum(np.sqrt(variances), _LEAST_SPREAD) ** -0.5
     usual = np.sqrt(2 * variances @ weights**2) if len(used) > 1 else _USUAL_COST
-    return _USUAL_COST / usual * weights / ranges
+    return (_USUAL_COST / usual * weights / ranges).tolist()

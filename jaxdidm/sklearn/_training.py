@@ -128,7 +128,7 @@ class Training:
                 (of_matrix, of_process), errors = _slopes(
                     matrix, now.process, *self._labels(chosen)
                 )
-                slopes = Learned(*pull_back(of_matrix), of_process)
+                slopes = Learned(pull_back(of_matrix)[0], of_process)
                 now, state = _stepped(now, state, slopes, rates(step), labels)
                 visited.append(now)
                 trained += float(np.asarray(errors).sum())

@@ -53,11 +53,12 @@ def plans(
     weights: Float[Array, "rows columns"],
 ) -> Ground:
     """The derivatives in the costs alone, which are the plans' weighted sum."""
-    return _call(_plans_of_one, solver, ground, ground, rows, columns, weights)
+    options = {"tie_tolerance": 0.0, "of_masses": False}
+    return _call(_plans_of_one, solver, ground, ground, rows, columns, weights, **options)
 
 
-def _plans_of_one(*problems: Any, workers: Workers) -> Ground:
-    return exact.pull_back(*problems, 0.0, workers, of_masses=False).ground
+def _plans_of_one(*problems: Any, **options: Any) -> Ground:
+    return exact.pull_back(*problems, **options).ground
 
 
 def _solve_one(ground: Ground, rows: Ragged, columns: Ragged, **options: Any) -> np.ndarray:
