@@ -118,7 +118,7 @@ def test_outputs_agree(name, pooling):
         assert_allclose(output, expected, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
+@pytest.mark.parametrize("activation", ACTIVATIONS, ids=lambda x: getattr(x, "__name__", str(x)))
 def test_activations_agree(activation):
     layers = as_if_trained([nn.Linear(1, WIDTH), activation])
     data = pyg.data.Data(torch.linspace(-12, 12, 49)[:, None])
