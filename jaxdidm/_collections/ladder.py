@@ -20,9 +20,10 @@ _LEAST_USES = 16
 _MOST_ROWS = 32_768
 # For each stage, its first batch in multiples of k, and how much larger each next one is. The
 # cheaper the work that follows, the less a large batch wastes.
-_BATCHES = {"scanned": (64, 8), "tightened": (2, 4), "solved": (2, 4)}
-# A rung that is not the last takes this many times more, to choose from.
-_SHALLOW = 8
+_BATCHES = {"scanned": (64, 8), "tightened": (2, 4), "solved": (3, 16)}
+# A rung that is not the last takes this many times more, to choose from. Fewer where the last is
+# lazy, which makes it hardly dearer than the others.
+_SHALLOW, _SHALLOW_UNDER_LAZY = 32, 8
 # A batch is picked from a sample of the bounds where they outnumber it by this much.
 _SAMPLED_FROM = 64
 
@@ -114,7 +115,8 @@ class Climb:
     def _batches(self, bounds: np.ndarray, step: int, stage: str) -> Iterator[np.ndarray]:
         """The positions of the bounds within reach, the least first, in batches that grow."""
         first, growth = _BATCHES[stage]
-        first *= _SHALLOW if stage != "solved" and step + 1 < len(self.ladder.metrics) else 1
+        if stage != "solved" and step + 1 < len(self.ladder.metrics):
+            first *= _SHALLOW_UNDER_LAZY if self.ladder.lazy else _SHALLOW
         places = None  # of the bounds that are left, once some have gone
         while len(bounds):
             size, cut = len(bounds), np.inf

@@ -116,7 +116,7 @@ class Rung:
         new, pending = colours[~self._solved[colours]], self._colours.pending
         if pending is None or not len(new):
             return False
-        new = np.unique(new)
+        new = np.flatnonzero(np.bincount(new))
         moved = self._colours.solve(pending.ground, pending.rows.take(new), pending.columns)
         rows = self._colours.metric.final_cost(pending.kept[new] + pending.weight * moved)
         self._table[new] = rows

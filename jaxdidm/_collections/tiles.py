@@ -111,7 +111,9 @@ def require_budget(
     return needed
 
 
-def group_graphs(colouring: Colouring, most_rows: int, kinds: np.ndarray) -> list[np.ndarray]:
+def group_graphs(
+    colouring: Colouring, most_rows: int, kinds: np.ndarray, sizes: np.ndarray
+) -> list[np.ndarray]:
     """The members of each block: one graph, or graphs of one kind with `most_rows` in a table."""
     most_rows, tables = min(most_rows, _MOST_COLOURS), _table_rows(colouring)
     widths = np.zeros(colouring.num_colours, np.int64)
@@ -121,7 +123,7 @@ def group_graphs(colouring: Colouring, most_rows: int, kinds: np.ndarray) -> lis
     members: list[list[int]] = [[]]
     counts, neighbours = [int(colouring.has_blank)] * len(tables), 0
     # Masses depend on a graph's size, so graphs of one size share the most colours.
-    for graph in np.lexsort((colouring.nodes.widths, kinds)).tolist():
+    for graph in np.lexsort((sizes, kinds)).tolist():
         own = [rows.points[rows.offsets[graph] : rows.offsets[graph + 1]] for rows in tables]
         new = [rows[last[rows] != len(members)] for rows, last in zip(own, last_block, strict=True)]
         if members[-1] and (
@@ -198,9 +200,12 @@ class Recipe:
             # A graph is never split, so the other side's largest one limits this side's blocks.
             most_rows = min(side, entries // int(other_sizes.max()))
             dense = np.zeros(colouring.graphs.size, bool) if is_exact else colouring.dense_graphs()
+            nodes, sizes = colouring.nodes, colouring.nodes.widths
+            if graphs is colouring:  # its nodes may be merged, but the lightest tells the size
+                sizes = -np.minimum.reduceat(nodes.masses, nodes.offsets[:-1])
             return [
                 Block(at, own, colouring.take(own), [graphs.graph(i) for i in own[dense[own]]])
-                for at, own in enumerate(group_graphs(colouring, most_rows, dense))
+                for at, own in enumerate(group_graphs(colouring, most_rows, dense, sizes))
             ]
 
         row_colours = coloured(rows)
