@@ -149,11 +149,17 @@ def at_depth_8(metric):
     return dataclasses.replace(metric, depth=DEPTH)
 
 
+def heaviest_neighbourhood(graph, metric):
+    degrees = graph.adjacency @ graph.node_weights
+    by_nodes = isinstance(metric, jd.Boker) or getattr(metric, "normalize", None) == "nodes"
+    return degrees.max() / (graph.node_weights.sum() if by_nodes else 1)
+
+
 def assert_holds(found, g, h, metric):
     """Or, if `found` is None, that the costs may indeed pass the range of float32."""
     exact = jd.pairwise([dense(g)], [dense(h)], metric=metric, solver=jd.Exact()).value[0, 0]
     if found is None:
-        heaviest = max((x.adjacency @ x.node_weights).max() for x in (g, h))
+        heaviest = max(heaviest_neighbourhood(x, metric) for x in (g, h))
         largest = max(abs(x.features).max() * x.node_weights.sum() for x in (g, h))
         assert (1 + largest) * (1 + heaviest) ** metric.depth > 1e30 or abs(g.features).max() > 1e18
     else:
