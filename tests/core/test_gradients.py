@@ -132,6 +132,20 @@ def test_sinkhorns_gradient_is_a_supergradient_within_the_bracket(layout, g, h, 
         assert there <= value + np.sum(slopes * (other - table)) + slack
 
 
+def test_sinkhorns_slopes_in_the_masses_come_from_potentials_within_the_bracket(layout):
+    """The last step is convex in its masses, so its tangent lies under the cost of any one move."""
+    for seed in range(300):
+        g, h = generic_pair(seed, layout)
+        found = gradients(g, h, jd.Sinkhorn(), layout, jd.DIDM(level_weights=[0.0, 0.0]))
+        rows, columns = (
+            x.node_weights.sum() * np.asarray(slopes.node_weights)[: x.size]
+            for x, slopes in ((g, found.g), (h, found.h))
+        )
+        costs = np.linalg.norm(g.features[:, None] - h.features, axis=-1)
+        tangent = 0.99 * float(found.solution.value) + rows[:, None] + columns
+        assert (tangent <= costs).all(), seed
+
+
 def test_sinkhorn_points_the_way_of_the_exact_gradient_as_a_rule(layout):
     """Near a tie the exact gradient jumps, so this is a claim about the median."""
     cosines, lengths = [], []

@@ -127,7 +127,7 @@ def drive(
             None if target.epsilon is None else target.epsilon[0] / loaded.unit,
             None if target.average is None else target.average[0],
         )
-        result = advance(balanced, goal, Progress.unpacked(progress), max_steps)
+        result = advance(balanced, goal, Progress.unpacked(progress, q), max_steps)
         progress, finished = result.progress, real & result.done
         found = Solved(
             lower=jnp.maximum(scale * progress.lower + offset - rounding, 0.0),
@@ -150,7 +150,8 @@ def drive(
         return least((queued(state[0])[0] == none).astype(jnp.float32)) == 0
 
     first = jnp.arange(lanes, dtype=jnp.int32)
-    progress = jnp.zeros((2 * q + 7, members, lanes), solved.dtype)  # see `Progress.packed`
+    rows = 2 * q + p * (slopes is not None) + 7  # see `Progress.packed`
+    progress = jnp.zeros((rows, members, lanes), solved.dtype)
     return jax.lax.while_loop(unfinished, one_round, (first, first, progress, solved, slopes))[3:]
 
 

@@ -51,6 +51,7 @@ class Progress(NamedTuple):
 
     g: Float[Array, "q members groups"]
     earlier_g: Float[Array, "q members groups"]  # at the previous epsilon
+    best_f: Float[Array, "kept members groups"]  # those that gave `lower`; no rows without slopes
     lower: Float[Array, "members groups"]
     upper: Float[Array, "members groups"]
     epsilon: Float[Array, " groups"]
@@ -61,13 +62,12 @@ class Progress(NamedTuple):
 
     def packed(self) -> Float[Array, "rows members groups"]:
         """As one array, since each array that a loop carries costs a kernel."""
-        rows = [jnp.broadcast_to(part, (1, *self.lower.shape)) for part in self[2:]]
-        return jnp.concatenate([*self[:2], *rows])
+        rows = [jnp.broadcast_to(part, (1, *self.lower.shape)) for part in self[3:]]
+        return jnp.concatenate([*self[:3], *rows])
 
     @classmethod
-    def unpacked(cls, rows: Float[Array, "rows members groups"]) -> "Progress":
-        q = (len(rows) - 7) // 2
-        return cls(rows[:q], rows[q:-7], *rows[-7:-5], *rows[-5:, 0])
+    def unpacked(cls, rows: Float[Array, "rows members groups"], q: int) -> "Progress":
+        return cls(rows[:q], rows[q : 2 * q], rows[2 * q : -7], *rows[-7:-5], *rows[-5:, 0])
 
 
 class Plans(NamedTuple):
@@ -130,11 +130,15 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
     # Two c-transforms make any potentials feasible, and feasible ones give a lower bound.
     dual_f = c_transform(costs[LOWER], jnp.clip(g - epsilon * slope, -2.0, 2.0), b > 0, axis=1)
     dual_g = c_transform(costs[LOWER], dual_f, a > 0, axis=0)
-    lower = jnp.fmax(progress.lower, total(a * dual_f) + total(b * dual_g))
+    dual, best_f = total(a * dual_f) + total(b * dual_g), progress.best_f
+    lower = jnp.fmax(progress.lower, dual)
     upper = jnp.fmin(jnp.where(fresh, 1.0, progress.upper), plans.price(costs[UPPER]))
 
     priced = plans.price(costs[SOLVED])
     if goal.epsilon is None:
+        if len(best_f):  # an earlier round's may be what closes the gap, and this one's far off
+            best_f = jnp.where(dual > progress.lower, dual_f, best_f)
+            dual_g = c_transform(costs[LOWER], best_f, a > 0, axis=0)
         # An empty row's potential must be feasible with `dual_g` too. Only slopes need this.
         value, potentials = priced, (c_transform(costs[LOWER], dual_g, b > 0, axis=1), dual_g)
         if not shared:
@@ -169,6 +173,7 @@ def advance(problems: Balanced, goal: Goal, progress: Progress, max_steps: int) 
     progress = Progress(
         g=g - (epsilon - next_epsilon) * slope,
         earlier_g=jnp.where(cools, g, progress.earlier_g),
+        best_f=best_f,
         lower=lower,
         upper=upper,
         epsilon=next_epsilon,
