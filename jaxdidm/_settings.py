@@ -1,10 +1,10 @@
 """The base of metrics and solvers: frozen dataclasses whose numbers JAX can trace."""
 
 import dataclasses
+import math
 from typing import Any, ClassVar, Self
 
 import jax
-import numpy as np
 
 from jaxdidm._arrays import as_floats, is_traced
 
@@ -51,12 +51,14 @@ class Settings:
 
 def checked_number(value: Any, name: str, *, positive: bool = False) -> Any:
     """A finite number >= 0 (or > 0) as a Python float; a tracer is only checked for its shape."""
-    number = as_floats(value, name)
-    if number.ndim != 0:
-        raise ValueError(f"{name} must be one number; got an array of shape {number.shape}")
-    if is_traced(number):
-        return number
-    if not np.isfinite(number) or number < 0 or (positive and number == 0):
+    number = value
+    if not isinstance(value, float):  # plain floats skip NumPy: a search checks dozens a query
+        number = as_floats(value, name)
+        if number.ndim != 0:
+            raise ValueError(f"{name} must be one number; got an array of shape {number.shape}")
+        if is_traced(number):
+            return number
+    if not math.isfinite(number) or number < 0 or (positive and number == 0):
         least = "above 0" if positive else "at least 0"
         raise ValueError(f"{name} must be a finite number, {least}; got {value!r}")
     return float(number)

@@ -41,8 +41,7 @@ class Rule:
     def __post_init__(self) -> None:
         if self.adds_to not in ("previous", "first", None):
             raise ValueError(f'adds_to must be "previous", "first" or None; got {self.adds_to!r}')
-        # A search makes dozens of rules for each query, and the check is most of their cost.
-        if not self._blank and self.surplus is not Rule.surplus:
+        if not self._blank:
             checked_number(self.surplus, 'surplus, unless "blank",')
 
     @property
