@@ -150,7 +150,7 @@ def drive(
         return least((queued(state[0])[0] == none).astype(jnp.float32)) == 0
 
     first = jnp.arange(lanes, dtype=jnp.int32)
-    rows = 2 * q + p * (slopes is not None) + 7  # see `Progress.packed`
+    rows = Progress.packed_rows(p, q, with_slopes=slopes is not None)
     progress = jnp.zeros((rows, members, lanes), solved.dtype)
     return jax.lax.while_loop(unfinished, one_round, (first, first, progress, solved, slopes))[3:]
 

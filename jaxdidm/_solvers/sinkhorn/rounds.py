@@ -60,6 +60,10 @@ class Progress(NamedTuple):
     rounds: Float[Array, " groups"]
     rounds_at_epsilon: Float[Array, " groups"]
 
+    @staticmethod
+    def packed_rows(p: int, q: int, with_slopes: bool) -> int:
+        return 2 * q + (p if with_slopes else 0) + 7
+
     def packed(self) -> Float[Array, "rows members groups"]:
         """As one array, since each array that a loop carries costs a kernel."""
         rows = [jnp.broadcast_to(part, (1, *self.lower.shape)) for part in self[3:]]
