@@ -141,7 +141,7 @@ def test_sinkhorns_slopes_in_the_masses_come_from_potentials_within_the_bracket(
             x.node_weights.sum() * np.asarray(slopes.node_weights)[: x.size]
             for x, slopes in ((g, found.g), (h, found.h))
         )
-        costs = np.linalg.norm(g.features[:, None] - h.features, axis=-1)
+        costs = reference.feature_costs(g.features, h.features)
         tangent = 0.99 * float(found.solution.value) + rows[:, None] + columns
         assert (tangent <= costs).all(), seed
 

@@ -150,9 +150,8 @@ def at_depth_8(metric):
 
 
 def heaviest_neighbourhood(graph, metric):
-    degrees = graph.adjacency @ graph.node_weights
     by_nodes = isinstance(metric, jd.Boker) or getattr(metric, "normalize", None) == "nodes"
-    return degrees.max() / (graph.node_weights.sum() if by_nodes else 1)
+    return reference.neighbourhoods(graph, "nodes" if by_nodes else 1).sum(axis=1).max()
 
 
 def assert_holds(found, g, h, metric):
